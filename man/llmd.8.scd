@@ -48,7 +48,11 @@ In bash and zsh, Tab completes them.
 
 *--check*
 	Only reads the configuration, and reports the first mistake. It also warns of
-	rules that name a user, group or label that does not exist.
+	rules that name a user, group or label that does not exist. It loads the TLS
+	certificate and key, and checks that the host to listen on is this machine.
+	Run it as llmd's user to learn whether that user can read the files. It
+	changes nothing and may run beside llmd, so it tries neither the port nor the
+	stored state.
 
 *-h*, *--help*; *--version*
 	Print a summary, or the version.

@@ -406,10 +406,24 @@ def test_tls(start_daemon, tiny_gguf, certificate):
     assert models(Web(daemon, unix=True)) == {"m"}
 
 
-def test_a_wrong_certificate_is_explained(prefix, tmp_path, certificate):
-    for key_file, complaint in (certificate[0], "unencrypted key"), ("missing.pem", "missing.pem"):
+@pytest.mark.parametrize("arguments", [LISTEN, ["--check"]], ids=["start", "check"])
+def test_a_wrong_certificate_is_explained(prefix, tmp_path, certificate, arguments):
+    other = tmp_path / "other.pem"
+    command = "openssl genpkey -algorithm ec -pkeyopt ec_paramgen_curve:P-256 -out"
+    subprocess.run([*command.split(), other], check=True, capture_output=True)
+    for key_file, complaint in (
+        (certificate[0], "unencrypted key"),
+        (other, "other.pem"),
+        ("missing.pem", "missing.pem"),
+    ):
         daemon = Daemon(
             prefix, tmp_path / "home", f"[http]\ncertificate_file = {certificate[0]}\nkey_file = {key_file}\n"
         )
-        result = daemon.run(prefix / "bin" / "llmd", *LISTEN, check=False)
+        result = daemon.run(prefix / "bin" / "llmd", *arguments, check=False, timeout=60)
         assert result.returncode == 1 and re.fullmatch(f".*cannot set up TLS.*{complaint}.*\n", result.stderr)
+
+
+def test_a_good_certificate_passes_the_check_which_writes_nothing(prefix, tmp_path, certificate):
+    daemon = Daemon(prefix, tmp_path / "home", "[http]\ncertificate_file = {}\nkey_file = {}\n".format(*certificate))
+    assert daemon.run(prefix / "bin" / "llmd", "--check").stderr == ""
+    assert [path.name for path in daemon.home.iterdir()] == ["llmd.conf"]

@@ -66,6 +66,22 @@ def test_a_bad_address_is_explained(prefix, tmp_path, address):
         assert result.returncode == 1 and "write HOST:PORT" in result.stderr
 
 
+# Neither sends a packet: the first is no valid name, and the second cannot be bound without an interface.
+@pytest.mark.parametrize("address", ["a..b:11435", "[fe80::1]:11435"])
+def test_the_check_refuses_a_host_that_a_start_would(prefix, tmp_path, address):
+    def run(config, *arguments):
+        result = Daemon(prefix, tmp_path / "home", config).run(prefix / "bin" / "llmd", *arguments, check=False)
+        return result.returncode, result.stderr
+
+    status, complaint = run("", "--listen", address)
+    assert status == 1 and f"cannot listen on {address}" in complaint
+    assert run("", "--check", "--listen", address) == run(f"[http]\nlisten = {address}\n", "--check") == (1, complaint)
+
+
+def test_the_check_passes_beside_the_daemon_that_has_the_port(daemon, prefix):
+    assert daemon.run(prefix / "bin" / "llmd", "--check", "--listen", Web(daemon).netloc).stderr == ""
+
+
 def test_a_port_in_use_is_explained(daemon, prefix, tmp_path):
     address = Web(daemon).netloc
     result = Daemon(prefix, tmp_path / "home").run(prefix / "bin" / "llmd", "--listen", address, check=False)

@@ -132,7 +132,7 @@ void tcp_adopt(int fd, TcpAddress *ret_bound)
         g_assert_not_reached();
 }
 
-static int bind_and_listen(const struct addrinfo *info, TcpAddress *ret_bound)
+static int bind_socket(const struct addrinfo *info)
 {
     auto_close int fd = socket(info->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
@@ -142,21 +142,28 @@ static int bind_and_listen(const struct addrinfo *info, TcpAddress *ret_bound)
     set_connection_options(fd);
     if (info->ai_family == AF_INET6)
         set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-    if (bind(fd, info->ai_addr, info->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0 ||
-        read_address(fd, false, ret_bound) < 0)
-        return -errno;
-    return g_steal_fd(&fd);
+    return bind(fd, info->ai_addr, info->ai_addrlen) < 0 ? -errno : g_steal_fd(&fd);
 }
 
-int tcp_listen(const char *text, TcpAddress *ret_bound, Error *error)
+static int explain_failure(int code, const char *text, Error *error)
 {
+    if (code == -EADDRINUSE)
+        return error_set(error, code,
+                         "cannot listen on %s: the port is already in use; stop what has it, or choose another", text);
+    return error_set_errno(error, code, "cannot listen on %s", text);
+}
+
+/* Returns a descriptor. */
+static int bind_address(const char *text, bool on_any_port, Error *error)
+{
+    static const struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
     g_autofree char *host = NULL;
     struct addrinfo *list;
     const char *port;
 
     if (split_listen_address(text, &host, &port, error) < 0)
         return -EINVAL;
-    int r = getaddrinfo(host, port, &(struct addrinfo){.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM}, &list);
+    int r = getaddrinfo(host, on_any_port ? "0" : port, &hints, &list);
     if (r != 0)
         return error_set(error, -EINVAL, "cannot listen on %s: %s", text, gai_strerror(r));
 
@@ -164,13 +171,27 @@ int tcp_listen(const char *text, TcpAddress *ret_bound, Error *error)
     const struct addrinfo *chosen = list;
     while (chosen && chosen->ai_family != AF_INET)
         chosen = chosen->ai_next;
-    int fd = bind_and_listen(chosen ?: list, ret_bound);
+    int fd = bind_socket(chosen ?: list);
     freeaddrinfo(list);
+    return fd < 0 ? explain_failure(fd, text, error) : fd;
+}
 
-    if (fd == -EADDRINUSE)
-        return error_set(error, fd,
-                         "cannot listen on %s: the port is already in use; stop what has it, or choose another", text);
-    return fd < 0 ? error_set_errno(error, fd, "cannot listen on %s", text) : fd;
+int tcp_check_listen_host(const char *text, Error *error)
+{
+    auto_close int fd = bind_address(text, true, error);
+
+    return fd < 0 ? fd : 0;
+}
+
+int tcp_listen(const char *text, TcpAddress *ret_bound, Error *error)
+{
+    auto_close int fd = bind_address(text, false, error);
+
+    if (fd < 0)
+        return fd;
+    if (listen(fd, SOMAXCONN) < 0 || read_address(fd, false, ret_bound) < 0)
+        return explain_failure(-errno, text, error);
+    return g_steal_fd(&fd);
 }
 
 static int get_diag_socket(void)

@@ -22,6 +22,8 @@ char *tcp_describe_peer(int fd);
 bool tcp_split_address(const char *text, char **ret_host, const char **ret_port);
 /* Whether `text` has the form that tcp_listen() takes. Fails with -EINVAL. */
 int tcp_check_listen_address(const char *text, Error *error);
+/* Whether its host is an address of this machine. It leaves the port alone. Blocks, if the host is a name. */
+int tcp_check_listen_host(const char *text, Error *error);
 /* Returns a descriptor that does not block. Blocks, if the host is a name. */
 int tcp_listen(const char *text, TcpAddress *ret_bound, Error *error);
 /* Sets up a TCP socket that is listening already as that would have. */

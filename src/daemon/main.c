@@ -185,9 +185,10 @@ static int run(int argc, char **argv, Error *error)
     if ((r = parse_options(argc, argv, &options, error)) != 0 || (r = home_locate(home, error)) < 0 ||
         (r = config_load(home->config_dir, part_sections, &config, error)) < 0)
         return r;
+    config->http.listen = options.listen ?: config->http.listen;
     if (options.check) {
         warn_of_rules(config, NULL);
-        return 0;
+        return http_server_check(config, error);
     }
     if (sodium_init() < 0)
         return error_set(error, -EIO, "cannot start libsodium");
@@ -203,7 +204,6 @@ static int run(int argc, char **argv, Error *error)
     if (options.private && (r = startup_detach(error)) < 0)
         return r;
 
-    config->http.listen = options.listen ?: config->http.listen;
     service_configure(&service, config);
     return serve(&service, options.private, error);
 }

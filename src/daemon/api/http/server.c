@@ -73,9 +73,9 @@ static void on_connection(void *data, struct MHD_Connection *handle, void **conn
         timer_start(endpoint->trim, TRIM_DELAY_USEC);
 }
 
-static struct MHD_Daemon *start_daemon(Endpoint *endpoint, const char *certificate, const char *key)
+static struct MHD_Daemon *start_daemon(const Config *config, Endpoint *endpoint, const char *certificate,
+                                       const char *key)
 {
-    const Config *config = endpoint->service->config;
     struct MHD_OptionItem tls[] = {
         {key ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0, (void *)key},
         {MHD_OPTION_HTTPS_MEM_CERT, 0, (void *)certificate},
@@ -98,9 +98,9 @@ static struct MHD_Daemon *start_daemon(Endpoint *endpoint, const char *certifica
                             0, NULL, NULL, http_request_handle, NULL, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
 }
 
-static int start_tls_daemon(Endpoint *endpoint, Error *error)
+static int start_tls_daemon(const Config *config, Endpoint *endpoint, Error *error)
 {
-    const HttpSettings *settings = &endpoint->service->config->http;
+    const HttpSettings *settings = &config->http;
     g_autoptr(GError) problem = NULL;
     g_autofree char *certificate = NULL;
     char *key;
@@ -109,7 +109,7 @@ static int start_tls_daemon(Endpoint *endpoint, Error *error)
         !g_file_get_contents(settings->key_file, &key, NULL, &problem))
         return error_set(error, -EIO, "cannot set up TLS: %s", problem->message);
 
-    endpoint->daemon = start_daemon(endpoint, certificate, key);
+    endpoint->daemon = start_daemon(config, endpoint, certificate, key);
     secret_free(key);
     if (!endpoint->daemon)
         return error_set(error, -EINVAL,
@@ -135,9 +135,11 @@ static Endpoint *add_endpoint(HttpServer *server, bool tcp)
 
 static int start_endpoint(Endpoint *endpoint, Error *error)
 {
-    if (endpoint->tls && start_tls_daemon(endpoint, error) < 0)
+    const Config *config = endpoint->service->config;
+
+    if (endpoint->tls && start_tls_daemon(config, endpoint, error) < 0)
         return -EINVAL;
-    if (!endpoint->tls && !(endpoint->daemon = start_daemon(endpoint, NULL, NULL)))
+    if (!endpoint->tls && !(endpoint->daemon = start_daemon(config, endpoint, NULL, NULL)))
         return error_set(error, -EIO, "cannot start the HTTP server");
 
     endpoint->ready = event_new(loop_base(), MHD_get_daemon_info(endpoint->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
@@ -209,6 +211,21 @@ int http_server_new(Service *service, HttpServer **ret, Error *error)
     Endpoint *local = add_endpoint(server, false);
     return listener_new_unix(service->home.run_dir, HOME_HTTP_SOCKET, on_accepted, local, &local->listener, error)
                ?: start_endpoint(local, error);
+}
+
+int http_server_check(const Config *config, Error *error)
+{
+    Endpoint unconnected = {0};
+
+    if (config->http.listen && tcp_check_listen_host(config->http.listen, error) < 0)
+        return error->code;
+    /* Even without `listen`, since systemd may bring a socket. */
+    if (!config->http.key_file)
+        return 0;
+    if (start_tls_daemon(config, &unconnected, error) < 0)
+        return error->code;
+    MHD_stop_daemon(unconnected.daemon);
+    return 0;
 }
 
 static int listen_for_console(HttpServer *server, Error *error)

@@ -9,6 +9,8 @@ typedef struct HttpServer HttpServer;
 
 /* Also sets `service->listen`. Blocks. Sets *ret even if it fails, so that what it opened is closed as usual. */
 int http_server_new(Service *service, HttpServer **ret, Error *error);
+/* Fails as that would on account of the address, the certificate or its key, but takes no port. Blocks. */
+int http_server_check(const Config *config, Error *error);
 /* The HOST:PORT at which a browser on this machine finds the console. If the service's own port will not do, this opens
  * one on loopback that serves nothing else. */
 int http_server_get_console_address(HttpServer *server, const char **ret, Error *error);
