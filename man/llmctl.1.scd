@@ -307,6 +307,10 @@ Ends running requests: your own, or for an admin anybody's. Give an id, or its
 first eight digits, as *top* shows them. The caller gets an error that says who
 cancelled, and pays for what was used. The audit log has that name too.
 
+The caller waits at most 2 s. If the engine is busy or hangs, the request stays
+in *top* and holds its part of the quotas until the engine reports what it has
+done, or is ended after *engine_timeout*. It is charged and recorded then.
+
 ```
 llmctl cancel 5f3a9c1e
 ```

@@ -135,7 +135,7 @@ def live(daemon):
 def cancel(daemon, request, call):
     daemon.call("CancelRequest", id=request["id"])
     assert refusal(list, call).name == "Cancelled"
-    (end,) = records(daemon, "end", id=request["id"])
+    (end,) = wait_for(lambda: records(daemon, "end", id=request["id"]))
     assert (end["outcome"], end["notes"]["cancelled_by"]) == ("cancelled", request["user"])
 
 

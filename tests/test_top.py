@@ -9,7 +9,8 @@ from contextlib import closing
 
 import pytest
 from auditing import records
-from harness import Answer, needs_root, read_until, refusal, user, wait_for
+from harness import Answer, freeze, needs_root, read_until, refusal, user, wait_for
+from metering import AT_NOON, allowance, charges, tokens
 from people import ADA, ADMIN, GRACE, running_site
 from scripted_provider import Hold, usage
 from tmux import Tmux
@@ -82,6 +83,32 @@ def test_a_cancelled_request_ends_with_an_error_and_is_charged(daemon):
     assert request["output_tokens"] <= daemon.call("GetUsage", since="2020-01-01")["usage"][0]["output_tokens"] < 4000
 
 
+@pytest.mark.parametrize("fate", [signal.SIGCONT, signal.SIGKILL], ids=["recovers", "dies"])
+def test_cancelling_does_not_wait_for_an_engine_that_hangs(start_tiny, fate):
+    daemon = start_tiny(AT_NOON + "[quota q]\ntokens_per_day = 1M\nconcurrency = 5\n")
+    call = daemon.submit(**FLOOD)
+    (request,) = wait_for(lambda: [request for request in live(daemon) if request["state"] == "paused"])
+    freeze(pid := daemon.engine()["pid"])
+    try:
+        with closing(Web(daemon, unix=True).send(CHAT, chat())) as connection:
+            wait_for(lambda: len(live(daemon)) == 2)
+            daemon.llmctl("cancel", *[each["id"] for each in live(daemon)])
+            assert "cancelled by" in Reply.read(connection.getresponse()).error(503)["message"]
+        error = refusal(list, call)
+        assert (error.name, error.message) == ("Cancelled", f"the request was cancelled by {request['user']}")
+        assert len(live(daemon)) == 2 and allowance(daemon)["held"] > 0
+    finally:
+        os.kill(pid, fate)
+
+    wait_for(lambda: live(daemon) == [])
+    (end,) = records(daemon, "end", id=request["id"])
+    assert (end["outcome"], end["notes"]["cancelled_by"]) == ("cancelled", request["user"])
+    assert 0 < request["output_tokens"] <= end["output_tokens"] < FLOOD["max_tokens"]
+    assert allowance(daemon)["used"] == tokens(end) and charges(daemon) == {}
+    if fate == signal.SIGCONT:
+        assert tokens(daemon.engine()) == tokens(end)
+
+
 def test_cancelling_over_http_is_not_retried_and_tries_no_other_backend(daemon, provider):
     (daemon.home / "llmd.conf").write_text("[route both]\nbackend = up/m\nbackend = m\n")
     daemon.call("Reload")
@@ -111,6 +138,7 @@ def test_cancelling_while_a_route_gives_up_a_backend(daemon, provider):
         (request,) = wait_for(lambda: [request for request in live(daemon) if request["age_usec"] > 50000])
         daemon.call("CancelRequest", id=request["id"])
     assert refusal(list, call).name == "Cancelled" and provider.requests == []
+    wait_for(lambda: live(daemon) == [])
     assert records(daemon, "end", id=request["id"])[0]["notes"]["cancelled_by"] == request["user"]
 
 
@@ -124,6 +152,7 @@ def test_an_admins_cancelling_is_recorded_even_in_a_flood_of_refusals(start_tiny
         daemon.call("CancelRequest", id=request["id"])
     with closing(connection):
         assert "cancelled by" in Reply.read(connection.getresponse()).error(503)["message"]
+    wait_for(lambda: live(daemon) == [])
     (end,) = records(daemon, "end", id=request["id"])
     assert end["notes"]["cancelled_by"] == daemon.call("GetStatus")["caller"]["user"]
 

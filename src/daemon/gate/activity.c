@@ -1,7 +1,11 @@
 #include "daemon/gate/activity.h"
 
+#include "daemon/core/loop.h"
 #include "daemon/gate/job.h"
 #include "daemon/gate/metrics/pace.h"
+
+/* So long the caller of a cancelled request waits for it to end, so that they usually find it settled and recorded. */
+#define PATIENCE_USEC (2 * G_TIME_SPAN_SECOND)
 
 struct Activity {
     GQueue visits; /* oldest first */
@@ -15,6 +19,7 @@ typedef struct Visit {
     /* Until the last event has the true numbers, each piece of text counts as a token. */
     int64_t n_prompt_tokens, n_output_tokens;
     char *cancelled_by;
+    Timer *patience; /* once it is cancelled */
 } Visit;
 
 Activity *activity_new(void)
@@ -69,6 +74,21 @@ static void count_up_to(Visit *visit, int64_t n_prompt_tokens, int64_t n_output_
                 g_get_monotonic_time());
 }
 
+static void explain_cancellation(const Visit *visit, Error *error)
+{
+    error_set(error, -ECANCELED, "the request was cancelled by %s", visit->cancelled_by);
+}
+
+/* Only the backend knows what it has done, so the job stays, with all that it holds, until that answers or dies. */
+static void on_patience_over(void *data)
+{
+    const Visit *visit = data;
+    Error error;
+
+    explain_cancellation(visit, &error);
+    job_dismiss_caller(visit->job, &error);
+}
+
 static void on_event(Step *step, const Event *event)
 {
     Visit *visit = step->state;
@@ -86,7 +106,7 @@ static void on_event(Step *step, const Event *event)
     } else if (event_is_last(event)) {
         /* Only now, or a route would take the note for one of its last attempt. */
         json_object_set_new(job->notes, "cancelled_by", json_string_lossy(visit->cancelled_by, -1));
-        error_set(&error, -ECANCELED, "the request was cancelled by %s", visit->cancelled_by);
+        explain_cancellation(visit, &error);
         step_emit(step, &(Event){.type = EVENT_ERROR, .error = &error, .usage = event->usage});
     }
 }
@@ -96,6 +116,7 @@ static void leave(Step *step)
     g_autofree Visit *visit = step->state;
 
     g_queue_unlink(&step->job->gate->activity->visits, &visit->link);
+    timer_free(visit->patience);
     g_free(visit->cancelled_by);
 }
 
@@ -181,6 +202,8 @@ int activity_cancel(Activity *activity, const Caller *asker, bool is_admin, cons
             continue;
         if (!visit->cancelled_by) {
             visit->cancelled_by = g_strdup(asker->name);
+            visit->patience = timer_new(on_patience_over, visit);
+            timer_start(visit->patience, PATIENCE_USEC);
             job_cancel(visit->job);
         }
         return 0;

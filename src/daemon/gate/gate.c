@@ -244,6 +244,17 @@ void job_cancel(Job *job)
     job_stop(job);
 }
 
+void job_dismiss_caller(Job *job, const Error *error)
+{
+    Passage *passage = passage_of(job);
+    EventFunc emit = passage->emit;
+
+    g_assert(job->cancelled);
+    passage->emit = NULL;
+    if (emit)
+        emit(&(Event){.type = EVENT_ERROR, .error = error}, passage->data);
+}
+
 void job_abandon(Job *job)
 {
     passage_of(job)->emit = NULL;

@@ -99,6 +99,9 @@ void job_stop(Job *job);
 void job_revive(Job *job);
 /* Stops it for good. */
 void job_cancel(Job *job);
+/* Gives the caller of a cancelled job `error` as their last event, past all stages. The job goes on to its own end, as
+ * if they had hung up. Only from the loop. */
+void job_dismiss_caller(Job *job, const Error *error);
 /* For filter_stage: pauses the work as a caller does who has stopped reading. */
 void job_throttle(Job *job, bool throttled);
 /* In hex, or NULL. */
