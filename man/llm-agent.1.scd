@@ -775,7 +775,8 @@ Finds passages, the best first, or the lines that match a pattern. Without _QUER
 	Gives the lines that hold exactly this text.
 
 *-E*, *--regex*
-	Gives the lines that match this Perl-compatible regular expression. It fails after 10 seconds.
+	Gives the lines that match this Perl-compatible regular expression. It fails after 10 seconds
+	of processor time.
 
 *-i*, *--ignore-case*
 	With *--exact* or *--regex*. Other searches always ignore case.

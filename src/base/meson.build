@@ -11,6 +11,7 @@ base_sources = files(
   'call-filter.c',
   'certificates.c',
   'channel.c',
+  'cpu-budget.c',
   'database.c',
   'fields.c',
   'files.c',
@@ -43,6 +44,7 @@ base = declare_dependency(link_with: static_library('base', base_sources, depend
   base_deps, curl_headers, sqlite.partial_dependency(compile_args: true, includes: true)]), dependencies: base_deps)
 
 foreach name : [
+  'cpu-budget',
   'fields',
   'frame',
   'json',

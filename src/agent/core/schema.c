@@ -2,14 +2,13 @@
 
 #include <math.h>
 #include <string.h>
-#include <time.h>
 
 #include "agent/core/schema-index.h"
+#include "base/cpu-budget.h"
 
 /* References can go round for ever, and nested choices multiply. */
 #define MAX_DEPTH 512
 #define MAX_CPU_USEC G_USEC_PER_SEC
-#define STEPS_PER_CLOCK 64
 #define MAX_QUOTED_CHARACTERS 200
 
 /* Each check returns 0, -EINVAL if the value does not fit, or -EOPNOTSUPP. */
@@ -17,31 +16,11 @@ typedef struct Check {
     const SchemaIndex *index;
     GString *path;
     unsigned depth;
-    size_t n_steps;        /* since the clock was read */
-    int64_t deadline_usec; /* of this thread's time, which a busy machine does not shorten */
-    Error *error;          /* NULL while a subschema is only being tried */
+    CpuBudget budget; /* not of steps: one may match a slow pattern, or go through a long list */
+    Error *error;     /* NULL while a subschema is only being tried */
 } Check;
 
 static int check_value(Check *check, const json_t *schema, const json_t *value);
-
-static int64_t get_cpu_usec(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * G_USEC_PER_SEC + now.tv_nsec / 1000;
-}
-
-/* Steps cannot be the measure: one may match a slow pattern, or go through a long list. */
-static bool is_overdue(Check *check)
-{
-    if (++check->n_steps < STEPS_PER_CLOCK)
-        return false;
-    if (get_cpu_usec() > check->deadline_usec)
-        return true;
-    check->n_steps = 0;
-    return false;
-}
 
 static int refuse(const Check *check, const char *format, ...) G_GNUC_PRINTF(2, 3);
 static int refuse(const Check *check, const char *format, ...)
@@ -208,7 +187,7 @@ static int match(Check *check, const char *pattern, const char *text)
     g_autoptr(GError) problem = NULL;
     bool matches = g_regex_match_full(schema_index_get_pattern(check->index, pattern), text, -1, 0, 0, NULL, &problem);
 
-    return problem || is_overdue(check) ? -EOPNOTSUPP : matches;
+    return problem || cpu_budget_is_spent(&check->budget) ? -EOPNOTSUPP : matches;
 }
 
 static int check_string(Check *check, const json_t *schema, const json_t *value)
@@ -245,7 +224,7 @@ static int check_unique(Check *check, const json_t *array)
 {
     for (size_t i = 0; i < json_array_size(array); i++)
         for (size_t j = 0; j < i; j++) {
-            if (is_overdue(check))
+            if (cpu_budget_is_spent(&check->budget))
                 return -EOPNOTSUPP;
             if (are_equal(json_array_get(array, i), json_array_get(array, j)))
                 return refuse_quoting(check, "must not repeat the item", json_array_get(array, i));
@@ -397,7 +376,7 @@ static int check_value(Check *check, const json_t *schema, const json_t *value)
 {
     if (!json_is_object(schema))
         return json_is_false(schema) ? refuse(check, "is not allowed") : 0;
-    if (check->depth == MAX_DEPTH || is_overdue(check))
+    if (check->depth == MAX_DEPTH || cpu_budget_is_spent(&check->budget))
         return -EOPNOTSUPP;
 
     check->depth++;
@@ -414,8 +393,7 @@ int schema_validate(const json_t *schema, const json_t *value, Error *error)
     int r = schema_index_new(schema, &index, error);
     if (r < 0)
         return r;
-    r = check_value(&(Check){index, path, .deadline_usec = get_cpu_usec() + MAX_CPU_USEC, .error = error}, schema,
-                    value);
+    r = check_value(&(Check){index, path, .budget = cpu_budget_start(MAX_CPU_USEC), .error = error}, schema, value);
     return r == -EOPNOTSUPP ? error_set(error, r, "the schema goes round in a circle, or takes too long to check") : r;
 }
 

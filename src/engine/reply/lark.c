@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/cpu-budget.h"
+
 #define MAX_GRAMMAR_BYTES (4 << 20)
 #define MAX_SCRATCH_BYTES (64 << 20)
 /* Each step has its own bound, but a small schema can ask for very many. Real ones take milliseconds. */
@@ -15,7 +17,7 @@ struct Lark {
     GHashTable *verdicts;          /* expression -> reason, or NULL */
     unsigned n_names;
     size_t n_scratch_bytes;
-    int64_t deadline_usec;
+    CpuBudget budget;
 };
 
 Lark *lark_new(const Lexicon *lexicon)
@@ -28,7 +30,7 @@ Lark *lark_new(const Lexicon *lexicon)
                    .rules = g_hash_table_new(g_str_hash, g_str_equal),
                    .terminals = g_hash_table_new(g_str_hash, g_str_equal),
                    .verdicts = g_hash_table_new(g_str_hash, g_str_equal),
-                   .deadline_usec = g_get_monotonic_time() + MAX_WRITING_USEC};
+                   .budget = cpu_budget_start(MAX_WRITING_USEC)};
     return lark;
 }
 
@@ -233,10 +235,10 @@ const char *lark_terminal(Lark *lark, const char *body)
     return name_body(lark, lark->terminals, 'T', body);
 }
 
-bool lark_is_exhausted(const Lark *lark)
+bool lark_is_exhausted(Lark *lark)
 {
     return lark->text->len > MAX_GRAMMAR_BYTES || lark->n_scratch_bytes > MAX_SCRATCH_BYTES ||
-           g_get_monotonic_time() > lark->deadline_usec;
+           cpu_budget_is_spent(&lark->budget);
 }
 
 static Matcher *compile(Lark *lark, const char *start, const char *rules, const char **ret_reason)

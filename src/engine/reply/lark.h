@@ -32,8 +32,8 @@ void lark_define(Lark *lark, const char *name, const char *body);
 
 /* Why llguidance refuses a %json, or a terminal's body that uses no names, or NULL. */
 const char *lark_check(Lark *lark, const char *expression);
-/* Whether the grammar has grown too large, or taken too long to write. Every later check then fails. */
-bool lark_is_exhausted(const Lark *lark);
+/* Whether the grammar has grown too large, or taken too much CPU time to write. Every later check then fails. */
+bool lark_is_exhausted(Lark *lark);
 /* Returns NULL, and sets *ret_reason, on failure. */
 Matcher *lark_compile(Lark *lark, const char *start, const char **ret_reason);
 

@@ -171,7 +171,7 @@ static GPtrArray *list_children(const json_t *node)
 
 typedef struct Proof {
     const Schema *schema;
-    const Lark *lark;
+    Lark *lark;
     int64_t n_steps;
 } Proof;
 
@@ -255,7 +255,7 @@ static void relax_one_ofs(Proof *proof, json_t *node)
     json_object_del(node, "oneOf");
 }
 
-void schema_analyze(Schema *schema, const Lark *lark)
+void schema_analyze(Schema *schema, Lark *lark)
 {
     size_t n_definitions = json_array_size(schema->definitions);
     Proof proof = {schema, lark};

@@ -42,7 +42,7 @@ Types types_of_value(const json_t *value);
 
 /* Fills in `types`, and turns each oneOf whose options plainly exclude each other into an anyOf. Gives up once
  * `lark` is exhausted. */
-void schema_analyze(Schema *schema, const Lark *lark);
+void schema_analyze(Schema *schema, Lark *lark);
 /* The number of the definition that a node refers to, or -1. */
 int schema_ref_number(const json_t *node);
 /* Includes the type of every valid value; 0 means that there is none. A NULL node allows anything. */

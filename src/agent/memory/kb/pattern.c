@@ -1,8 +1,9 @@
 /* Looks for an exact pattern in the indexed text, line by line. */
 #include "agent/memory/kb/find.h"
+#include "base/cpu-budget.h"
 #include "cli/service.h"
 
-#define TIMEOUT_SEC 10
+#define MAX_CPU_SEC 10
 /* Nothing can interrupt one match. The limit on its steps holds for each place where it may start, so a long line is
  * searched in windows. */
 #define STEP_LIMIT "(*LIMIT_MATCH=100000)"
@@ -13,12 +14,22 @@ typedef struct Hunt {
     const Pattern *pattern;
     GRegex *regex;
     const Cancel *cancel;
+    CpuBudget budget;
     size_t n_matches;
     /* The line in hand, which may go on in the next passage. */
     GString *text;
     Item *line;
     bool is_reported;
 } Hunt;
+
+static int check_patience(Hunt *hunt, Error *error)
+{
+    if (cpu_budget_is_spent(&hunt->budget))
+        return error_set(error, -ETIMEDOUT,
+                         "the search took more than %d s; narrow it with --source, or simplify the pattern",
+                         MAX_CPU_SEC);
+    return cancel_check(hunt->cancel, error);
+}
 
 /* Returns 1 once there are too many matches. */
 static int try_line(Hunt *hunt, Error *error)
@@ -30,7 +41,7 @@ static int try_line(Hunt *hunt, Error *error)
     if (!g_regex_match_full(hunt->regex, hunt->text->str, (gssize)hunt->text->len, 0, 0, NULL, &problem))
         return problem ? error_set(error, -E2BIG, "the pattern takes too many steps in %s; make it simpler",
                                    hunt->line->thread)
-                       : cancel_check(hunt->cancel, error);
+                       : check_patience(hunt, error);
     if (++hunt->n_matches > hunt->pattern->max_matches)
         return 1;
 
@@ -38,7 +49,7 @@ static int try_line(Hunt *hunt, Error *error)
     line.text = hunt->text->str;
     hunt->pattern->func(&line, hunt->pattern->data);
     hunt->is_reported = true;
-    return cancel_check(hunt->cancel, error);
+    return check_patience(hunt, error);
 }
 
 static bool goes_on(const Item *line, const Item *passage)
@@ -97,7 +108,6 @@ int find_pattern(const Library *library, const Filter *filter, const Pattern *pa
     g_autofree char *expression =
         pattern->is_regex ? g_strdup(pattern->text) : g_regex_escape_string(pattern->text, -1);
     g_autofree char *limited = g_strconcat(STEP_LIMIT, expression, NULL);
-    g_autoptr(Cancel) patience = cancel_new(library->cancel, (int64_t)TIMEOUT_SEC * G_USEC_PER_SEC);
     g_autoptr(GString) text = g_string_new(NULL);
     g_autoptr(GPtrArray) files = NULL;
     g_autoptr(GError) problem = NULL;
@@ -105,7 +115,7 @@ int find_pattern(const Library *library, const Filter *filter, const Pattern *pa
     g_autoptr(GRegex) plain = g_regex_new(expression, 0, 0, &problem);
     g_autoptr(GRegex) regex =
         plain ? g_regex_new(limited, pattern->ignores_case ? G_REGEX_CASELESS : 0, 0, &problem) : NULL;
-    Hunt hunt = {pattern, regex, patience, .text = text};
+    Hunt hunt = {pattern, regex, library->cancel, cpu_budget_start(MAX_CPU_SEC * G_TIME_SPAN_SECOND), .text = text};
 
     if (!regex)
         return error_set(error, -EINVAL, "%s", problem->message);
@@ -115,9 +125,6 @@ int find_pattern(const Library *library, const Filter *filter, const Pattern *pa
         r = hunt_in_file(&hunt, library->memory, files->pdata[i], error);
     r = r ?: try_line(&hunt, error);
     item_free(hunt.line);
-    if (r == -ETIMEDOUT)
-        return error_set(error, r, "the search took more than %d s; narrow it with --source, or simplify the pattern",
-                         TIMEOUT_SEC);
     *ret_is_cut = r > 0;
     return r < 0 ? r : (int)MIN(hunt.n_matches, pattern->max_matches);
 }
