@@ -622,7 +622,8 @@ llmctl trace essay.txt --since 2027-03-01
 
 Shows the requests, tokens and cost of this month, and what each quota has left.
 Admins see everybody's, and others their own. PROMPT includes CACHED. HELD is
-reserved by running requests.
+reserved by running requests. In a sandbox, only an admin may ask by program or
+project.
 
 *--by* _LIST_
 	Give a row for each combination of these: user, program, project, model, day,

@@ -124,6 +124,24 @@ def test_only_admins_see_what_others_used(start):
     assert refusal(used, daemon, identity=ada, user="root").name == "PermissionDenied"
 
 
+@needs_root
+def test_a_sandbox_sees_its_users_sums_but_not_their_programs_and_projects(start):
+    daemon, ada = start(), Identity(61101)
+    daemon.llmctl("grant", "user", "61101", "up/*")
+    daemon.ask("Hi", model=REMOTE, identity=ada, project="merger")
+    assert requests_by(daemon, "project", identity=ada) == {"merger": 1}
+
+    def confined(uid, *words):
+        sandbox = ["unshare", "--mount", "setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
+        return daemon.run(*sandbox, daemon.prefix / "bin" / "llmctl", "usage", "--json", *words, check=False)
+
+    assert [row["requests"] for row in json.loads(confined(ada.uid).stdout)["usage"]] == [1]
+    for words in ["--by", "program"], ["--by", "day,project"], ["--project", "merger"]:
+        result = confined(ada.uid, *words)
+        assert (result.returncode, result.stdout) == (1, "") and "in a sandbox may not" in result.stderr
+    assert "merger" in confined(0, "--by", "project").stdout
+
+
 def test_csv_holds_no_formula(start):
     daemon = start()
     cells = {

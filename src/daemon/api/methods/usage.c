@@ -95,6 +95,19 @@ static int read_groupings(Report *report, const json_t *by, Error *error)
     return 0;
 }
 
+/* A sandbox must not learn what its user does outside it. The sums it may have, since it shares their quotas. */
+static int check_sandbox(const Call *call, const Report *report, Error *error)
+{
+    bool tells_names = report->project != NULL;
+
+    for (size_t i = 0; i < report->n_by; i++)
+        tells_names |= report->by[i] == BY_PROGRAM || report->by[i] == BY_PROJECT;
+    if (tells_names && caller_get_sandbox(call->caller) && !policy_is_admin(&call->service->gate.policy, call->caller))
+        return error_set(error, -EACCES,
+                         "a program in a sandbox may not see usage by program or project; ask outside it");
+    return 0;
+}
+
 static int check_date(const char *text, const char *field, Error *error)
 {
     g_autofree char *noon = g_strconcat(text, "T12:00:00Z", NULL);
@@ -138,6 +151,8 @@ static int method_get_usage(Call *call, Error *error)
     report->until = report->until ?: inquiry->today;
     if (read_groupings(report, inquiry->by, error) < 0 || check_date(report->until, "until", error) < 0)
         return -EINVAL;
+    if (check_sandbox(call, report, error) < 0)
+        return -EACCES;
     memcpy(inquiry->first_of_month, report->until, strlen("2027-03"));
     report->since = report->since ?: inquiry->first_of_month;
     if (check_date(report->since, "since", error) < 0)
