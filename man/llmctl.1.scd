@@ -27,8 +27,9 @@ In bash and zsh, Tab completes commands, options, values and files. While a
 daemon runs, it also completes models, routes, keys and the providers that list
 a model; it never starts a private one.
 
-_MODEL_ is a model's name or an alias. To the commands that use, describe, load
-or unload a model, "default" is the default model, even without such an alias.
+_MODEL_ is a model's name or an alias. Even without such an alias, "default" is
+the default model, except to *rm* and where the name is kept or matched, as in
+grants, keys, devices and *audit*.
 
 Commands that change the service, such as pull, rm, unload, grant and key, are
 for admins: root, the group llm-admin, and the owner of a private or LLMD_HOME

@@ -266,6 +266,21 @@ def test_the_default_model_is_unloaded_by_the_word_that_loads_it(start_tiny):
     assert report(daemon, "ps") == []
 
 
+def test_default_needs_no_alias_to_be_named_sealed_or_traced_with(fresh, tiny_gguf, tmp_path):
+    assert "no model that can" in failure(fresh, "alias", "quick", "default")
+    for name in "first", "second":
+        fresh.llmctl("pull", tiny_gguf, "--name", name)
+    fresh.llmctl("alias", "quick", "default")
+    assert report(fresh, "alias") == [{"alias": "quick", "model": "first"}]
+    assert report(fresh, "trace", "-m", "default", "-", input="Some text.")["matches"] == []
+    assert fresh.llmctl("seal", "default", "--new-key", tmp_path / "key").stdout == "first is sealed\n"
+    assert fresh.llmctl("unseal", "Default").stdout == "first is no longer sealed\n"
+    assert "not found" in failure(fresh, "rm", "default")
+
+    fresh.llmctl("alias", "default", "second")
+    assert fresh.llmctl("seal", "default", "--key-file", tmp_path / "key").stdout == "second is sealed\n"
+
+
 def test_without_a_daemon(fresh):
     fresh.stop()
     assert "is not running" in failure(fresh, "list")

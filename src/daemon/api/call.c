@@ -157,3 +157,12 @@ void call_finish(const Error *error, void *call)
 {
     call_finish_with(error ? NULL : json_object(), error, call);
 }
+
+int call_resolve_model(const Call *call, const char *name, Model **ret, Error *error)
+{
+    int r = router_resolve(call->service->router, name, ret, error);
+
+    if (r == -ENOENT && g_ascii_strcasecmp(name, CATALOG_DEFAULT_ALIAS) == 0)
+        return policy_choose_model(&call->service->gate.policy, call->caller, NULL, TASK_GENERATE, ret, error);
+    return r;
+}

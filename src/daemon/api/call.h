@@ -75,6 +75,10 @@ void call_finish_with(json_t *reply, const Error *error, void *call);
 /* As call_finish(), after a change to a key or its grants, which first has to reach the other machines. */
 void call_finish_everywhere(const Error *error, void *call);
 
+/* For an admin's action on a model, so no rule applies to a name. Where no alias has it, "default" is the caller's
+ * default model. */
+int call_resolve_model(const Call *call, const char *name, Model **ret, Error *error);
+
 /* Gives a method that has not replied yet a descriptor for the caller's socket, to read and write as it likes and then
  * close. The last reply is sent as usual, and then the connection is closed. */
 int call_upgrade(Call *call, Error *error);

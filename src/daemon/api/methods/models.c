@@ -110,7 +110,7 @@ static int method_set_alias(Call *call, Error *error)
     Alias given;
 
     int r = fields_read_strict(fields, call->parameters, &given, error)
-                ?: router_resolve(router, given.model, &model, error);
+                ?: call_resolve_model(call, given.model, &model, error);
     if (r == 0 && routes_find(router->config, given.alias))
         return error_set(error, -EEXIST, "'%s' is a route's name; choose another alias", given.alias);
     return r ?: catalog_set_alias(router->catalog, given.alias, model->name, call_finish, call, error);

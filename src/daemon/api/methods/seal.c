@@ -71,7 +71,7 @@ static int start(Call *call, bool sealing, Error *error)
     int r;
 
     if ((r = fields_read_strict(fields, call->parameters, &given, error)) < 0 ||
-        (r = check_key_source(&given, error)) < 0 || (r = router_resolve(router, given.model, &model, error)) < 0)
+        (r = check_key_source(&given, error)) < 0 || (r = call_resolve_model(call, given.model, &model, error)) < 0)
         return r;
 
     g_autoptr(json_t) seal = json_pack("{ss* ss*}", "key_file", given.key_file, "credential", given.credential);

@@ -9,19 +9,26 @@ static void abandon(Call *call)
 
 static int method_trace(Call *call, Error *error)
 {
+    typedef struct Parameters {
+        TraceQuery query;
+        const char *model;
+    } Parameters;
     static const Field fields[] = {
-        {"text", FIELD_STRING, offsetof(TraceQuery, text), .required = true},
-        {"model", FIELD_STRING, offsetof(TraceQuery, model), .max = MODEL_NAME_MAX},
-        {"since", FIELD_STRING, offsetof(TraceQuery, since), .max = 64},
-        {"until", FIELD_STRING, offsetof(TraceQuery, until), .max = 64},
+        {"text", FIELD_STRING, offsetof(Parameters, query.text), .required = true},
+        {"model", FIELD_STRING, offsetof(Parameters, model), .max = MODEL_NAME_MAX},
+        {"since", FIELD_STRING, offsetof(Parameters, query.since), .max = 64},
+        {"until", FIELD_STRING, offsetof(Parameters, query.until), .max = 64},
         {0},
     };
-    TraceQuery query = {0};
+    g_autoptr(Model) model = NULL;
+    Parameters given = {0};
     Trace *trace = NULL;
 
-    int r = fields_read_strict(fields, call->parameters, &query, error)
-                ?: trace_start(call->service->router, &query, call_finish_with, call, &trace, error);
-    if (r < 0)
+    int r = fields_read_strict(fields, call->parameters, &given, error);
+    if (r < 0 || (given.model && (r = call_resolve_model(call, given.model, &model, error)) < 0))
+        return r;
+    given.query.model = model;
+    if ((r = trace_start(call->service->router, &given.query, call_finish_with, call, &trace, error)) < 0)
         return r;
     call->state = trace;
     call->abandoned = abandon;

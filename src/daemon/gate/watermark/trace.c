@@ -396,9 +396,8 @@ static int choose_model(Trace *trace, Error *error)
 {
     if (!trace->query.model)
         return 0;
-    return router_resolve(trace->router, trace->query.model, &trace->model, error)
-               ?: model_check_local(trace->model, "trace with", error)
-               ?: model_check_task(trace->model, TASK_GENERATE, error);
+    trace->model = model_ref(g_steal_pointer(&trace->query.model));
+    return model_check_local(trace->model, "trace with", error) ?: model_check_task(trace->model, TASK_GENERATE, error);
 }
 
 int trace_start(Router *router, const TraceQuery *query, TraceDone done, void *data, Trace **ret, Error *error)

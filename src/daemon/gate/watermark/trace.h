@@ -9,7 +9,7 @@
 
 typedef struct TraceQuery {
     const char *text;
-    const char *model;         /* whose tokenizer to use; NULL for those that each candidate used */
+    Model *model;              /* whose tokenizer to use; NULL for those that each candidate used */
     const char *since, *until; /* days, or NULL */
 } TraceQuery;
 
