@@ -31,6 +31,11 @@ _MODEL_ is a model's name or an alias. Even without such an alias, "default" is
 the default model, except to *rm* and where the name is kept or matched, as in
 grants, keys, devices and *audit*.
 
+A _TIME_ is a local 2027-03-14 or "2027-03-14 13:15", a whole ISO 8601 time,
+"today", "now", or so long ago as 90s, 30m, 12h, 7d or 4w. *usage* and *trace*
+go by whole days, in llmd's *time_zone* and in UTC. To them a date or "today"
+is that day there, and any other time is the day that it falls in there.
+
 Commands that change the service, such as pull, rm, unload, grant and key, are
 for admins: root, the group llm-admin, and the owner of a private or LLMD_HOME
 daemon.
@@ -605,10 +610,10 @@ bytes. Each model that has marked answers is loaded, for its tokenizer.
 *-m*, *--model* _MODEL_
 	Load only this model, and test everybody with its tokenizer.
 
-*--since* _DAY_
-	Test only this day and later ones, as YYYY-MM-DD.
+*--since* _TIME_
+	Test only this day and later ones.
 
-*--until* _DAY_
+*--until* _TIME_
 	Test only this day and earlier ones.
 
 *--json*
@@ -630,9 +635,9 @@ project.
 	Give a row for each combination of these: user, program, project, model, day,
 	month. Default: user,model.
 
-*--since* _DATE_, *--until* _DATE_
-	The first and the last day, as in 2027-03-14. Defaults: the first of the last
-	day's month, and today.
+*--since* _TIME_, *--until* _TIME_
+	The first and the last day. Defaults: the first of the last day's month, and
+	today.
 
 *--user* _NAME_
 	Only this user. A key is key:_NAME_, which includes its end users, and one of
@@ -686,9 +691,8 @@ is stopped, *list*, *verify*, *key* and *checkpoint* read its files instead.
 	Prints the digest that stands for this text in the log. A text on stdin is
 	read as *run* reads it.
 
-A _TIME_ is a local 2027-03-14 or "2027-03-14 13:15", a whole ISO 8601 time,
-"today", "now", or so long ago as 90s, 30m, 12h, 7d or 4w. A day means its
-start, except that *list* with *--until* includes the whole day.
+As a _TIME_, a day means its start, except that *list* with *--until* includes
+the whole day.
 
 *-u*, *--user* _USER_
 	List only the records of this user, uid, key:_NAME_ or end user.

@@ -95,8 +95,8 @@ def test_days_and_months(start):
     ("words", "complaint"),
     [
         (["--by", "colour"], "must be one of: user, program"),
-        (["--since", "2027-02-30"], "must be a date"),
-        (["--until", "27"], "must be a date"),
+        (["--since", "2027-02-30"], "--since takes a time"),
+        (["--until", "27"], "--until takes a time"),
         (["--since", "2027-03-02", "--until", "2027-03-01"], "must not be after"),
         (["--csv", "--json"], "either"),
     ],
@@ -104,6 +104,21 @@ def test_days_and_months(start):
 def test_mistakes(served, words, complaint):
     result = served.daemon.llmctl("usage", *words, check=False)
     assert result.returncode == 1 and complaint in result.stderr and not result.stdout
+
+
+def test_any_time_stands_for_its_day_in_llmds_zone(start, start_daemon):
+    def days(daemon, since, until, zone):
+        result = daemon.llmctl("usage", "--json", "--since", since, "--until", until, env={"TZ": zone})
+        return [json.loads(result.stdout)[name] for name in ("since", "until")]
+
+    at_noon, in_the_east = start(), start_daemon("[usage]\ntime_zone = +09:00\n")
+    for zone in "WEST12", "EAST-12":
+        assert days(at_noon, "7d", "now", zone) == [str(today() - datetime.timedelta(days=7)), str(today())]
+        assert days(at_noon, "today", "Today", zone) == [str(today())] * 2
+        assert days(in_the_east, "2027-03-14", "2027-03-14T15:00:00Z", zone) == ["2027-03-14", "2027-03-15"]
+    assert days(in_the_east, "2027-03-14 02:59", "2027-03-14 03:00", "WEST12") == ["2027-03-14", "2027-03-15"]
+    for text in "2027-02-30", "27", "20270314", "2027-03-14T13:15:00", "9999-12-31T23:59:59Z", "0001-01-01T12:00:00Z":
+        assert "must be a date" in refusal(in_the_east.call, "GetUsage", until=text).message
 
 
 @needs_root

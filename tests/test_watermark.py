@@ -324,6 +324,11 @@ def test_the_first_version_stays_traceable(start_tiny):
     assert among_many["p_value"] / alone["p_value"] == pytest.approx(700 * 31)
     assert daemon.call("Trace", text=text, since="2025-03-30", until="2025-03-31")["candidates"] == 700 * 2
     assert named(daemon, text, until="2025-03-01") == []
+    for since, until, n_days in ("2025-03-30", "today", 2), ("2025-03-30 13:00", "1h", 1), ("now", "today", 0):
+        result = daemon.llmctl(
+            "trace", "-", "--json", "--since", since, "--until", until, input=text, env={"TZ": "WEST12"}
+        )
+        assert json.loads(result.stdout)["candidates"] == 700 * n_days
     assert "narrow the days" in refusal(daemon.call, "Trace", text="a" * 1000000).message
 
     store_months(daemon, ["uid:7"], 1, version=2)

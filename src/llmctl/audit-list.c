@@ -5,6 +5,7 @@
 #include "cli/output.h"
 #include "cli/service.h"
 #include "llmctl/audit.h"
+#include "llmctl/time-option.h"
 #include "protocol/audit/query.h"
 
 #define FOLLOW_LAST 10
@@ -32,8 +33,8 @@ static int read_query(const Invocation *invocation, bool follows, json_t *query,
         return error_set(error, -EINVAL, "--last takes a number of records, not '%s'", last);
     if (last || (follows && !option_given(invocation, "since")))
         json_object_set_new(query, "last", json_integer((json_int_t)n_last));
-    return audit_read_time_option(invocation, "since", false, query, error)
-               ?: audit_read_time_option(invocation, "until", true, query, error);
+    return time_option_read(invocation, "since", false, query, error)
+               ?: time_option_read(invocation, "until", true, query, error);
 }
 
 /* A text is quoted unless it is one plain word, so that a caller's text cannot pass for another member. */

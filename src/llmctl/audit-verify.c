@@ -7,6 +7,7 @@
 #include "cli/output.h"
 #include "cli/service.h"
 #include "llmctl/audit.h"
+#include "llmctl/time-option.h"
 #include "protocol/audit/epoch-keys.h"
 #include "protocol/audit/verify.h"
 
@@ -149,7 +150,7 @@ int audit_verify(const Invocation *invocation, Error *error)
     g_auto(AuditSource) source = {0};
 
     if (read_export(option_value(invocation, "key"), "key", parameters, error) < 0 ||
-        audit_read_time_option(invocation, "since", false, parameters, error) < 0 ||
+        time_option_read(invocation, "since", false, parameters, error) < 0 ||
         audit_source_find(argument_at(invocation, 1), &source, error) < 0 ||
         verify_against(&source, option_values(invocation, "checkpoint"), parameters, &reply, error) < 0)
         return error->code;

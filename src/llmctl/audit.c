@@ -10,6 +10,7 @@
 #include "cli/input.h"
 #include "cli/output.h"
 #include "cli/service.h"
+#include "llmctl/time-option.h"
 
 static bool holds(const char *folder, const char *name)
 {
@@ -48,45 +49,6 @@ void audit_source_clear(AuditSource *source)
 {
     g_free(source->dir);
     g_free(source->state_dir);
-}
-
-static GDateTime *parse_time(const char *text, bool through_day)
-{
-    /* What makes a whole timestamp of a day, and of a day with a minute. */
-    const char *const completions[] = {through_day ? "T23:59:59.999999" : "T00:00:00", ":00", ""};
-    g_autoptr(GTimeZone) zone = g_time_zone_new_local();
-    g_autoptr(GDateTime) now = g_date_time_new_now(zone);
-    g_autofree char *today = g_date_time_format(now, "%F");
-    GDateTime *time = NULL;
-
-    if (g_ascii_strcasecmp(text, "today") == 0)
-        text = today;
-    if (g_ascii_strcasecmp(text, "now") == 0 || duration_parse(text) > 0)
-        return g_date_time_add_seconds(now, -(double)duration_parse(text));
-    for (size_t i = 0; !time && i < G_N_ELEMENTS(completions); i++) {
-        g_autofree char *whole = g_strconcat(text, completions[i], NULL);
-
-        time = g_date_time_new_from_iso8601(whole, zone);
-    }
-    return time;
-}
-
-int audit_read_time_option(const Invocation *invocation, const char *name, bool through_day, json_t *parameters,
-                           Error *error)
-{
-    const char *text = option_value(invocation, name);
-    g_autofree char *member = g_strconcat(name, "_usec", NULL);
-    g_autoptr(GDateTime) time = text ? parse_time(text, through_day) : NULL;
-
-    if (text && !time)
-        return error_set(error, -EINVAL,
-                         "--%s takes a time such as 2027-03-14, '2027-03-14 13:15', 2h (ago), today or now, not '%s'",
-                         name, text);
-    if (time)
-        json_object_set_new(
-            parameters, member,
-            json_integer(g_date_time_to_unix(time) * G_USEC_PER_SEC + g_date_time_get_microsecond(time)));
-    return 0;
 }
 
 static int export(bool is_checkpoint, Error *error)
@@ -140,7 +102,7 @@ static int prune(const Invocation *invocation, Error *error)
 
     if (!option_given(invocation, "until"))
         return error_set(error, -EINVAL, "say how much to prune, as in: llmctl audit prune --until 90d");
-    if (audit_read_time_option(invocation, "until", false, parameters, error) < 0 ||
+    if (time_option_read(invocation, "until", false, parameters, error) < 0 ||
         service_call("PruneAudit", &reply, error, "O", parameters) < 0)
         return error->code;
 

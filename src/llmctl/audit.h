@@ -15,10 +15,5 @@ int audit_source_find(const char *folder, AuditSource *ret, Error *error);
 void audit_source_clear(AuditSource *source);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(AuditSource, audit_source_clear)
 
-/* If the option of this name was given, sets the member NAME_usec to its time. A day stands for its first moment, or
- * with `through_day` for its last. */
-int audit_read_time_option(const Invocation *invocation, const char *name, bool through_day, json_t *parameters,
-                           Error *error);
-
 int audit_list(const Invocation *invocation, Error *error);
 int audit_verify(const Invocation *invocation, Error *error);

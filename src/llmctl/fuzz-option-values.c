@@ -1,7 +1,7 @@
 /* The name of one of run's settings, and then a value, which is also tried as a time. What is taken is not lost. */
 #include "fuzz.h"
-#include "llmctl/audit.h"
 #include "llmctl/session.h"
+#include "llmctl/time-option.h"
 
 static void check_time(char *text)
 {
@@ -12,7 +12,7 @@ static void check_time(char *text)
 
     g_assert_cmpint(
         invocation_parse(&invocation, &(Command){.options = options}, (char *[]){"--since", text, NULL}, NULL), ==, 0);
-    if (fuzz_succeeded(audit_read_time_option(&invocation, "since", true, parameters, &error), &error))
+    if (fuzz_succeeded(time_option_read(&invocation, "since", true, parameters, &error), &error))
         g_assert_true(json_is_integer(json_get(parameters, "since_usec")));
 }
 

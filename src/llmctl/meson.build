@@ -25,6 +25,7 @@ llmctl_sources = files(
   'seal.c',
   'search.c',
   'session.c',
+  'time-option.c',
   'top-tables.c',
   'top.c',
   'trace.c',
@@ -38,8 +39,7 @@ fuzz_programs += {
   'name': 'clients',
   'targets': files('../cli/fuzz-command.c', '../cli/fuzz-output.c', '../libllm/fuzz-libllm.c', 'fuzz-csv.c',
                    'fuzz-ollama-store.c', 'fuzz-option-values.c'),
-  'sources': libllm_sources + files('audit-list.c', 'audit-verify.c', 'audit.c', 'csv.c', 'ollama-store.c',
-                                    'session.c'),
+  'sources': libllm_sources + files('csv.c', 'ollama-store.c', 'session.c', 'time-option.c'),
   'dependencies': [cli, protocol, llm_dev],
   'wraps': ['exchange_free', 'exchange_hang_up', 'exchange_new', 'exchange_receive'],
 }

@@ -1,10 +1,12 @@
 /* The command that says whose watermark a text carries. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "cli/input.h"
 #include "cli/output.h"
 #include "cli/service.h"
 #include "llmctl/commands.h"
+#include "llmctl/time-option.h"
 
 /* Below this, even a marked text often has too little evidence. */
 #define FEW_TOKENS 80
@@ -48,15 +50,25 @@ static void print_report(const json_t *report, bool has_period)
     }
 }
 
+static int read_utc_day(const Invocation *invocation, const char *name, char **ret, Error *error)
+{
+    int r = time_option_read_day(invocation, name, ret, error);
+
+    if (r == 0 && *ret)
+        (*ret)[strcspn(*ret, "T")] = '\0';
+    return r;
+}
+
 static int trace(const Invocation *invocation, Error *error)
 {
     const char *path = argument_at(invocation, 0);
-    const char *since = option_value(invocation, "since"), *until = option_value(invocation, "until");
     g_autoptr(json_t) report = NULL;
-    g_autofree char *text = NULL;
+    g_autofree char *text = NULL, *since = NULL, *until = NULL;
     json_t *skipped;
     size_t i;
 
+    if (read_utc_day(invocation, "since", &since, error) < 0 || read_utc_day(invocation, "until", &until, error) < 0)
+        return error->code;
     if ((g_str_equal(path, "-") ? input_read_piped(&text, error) : input_read_file(path, &text, error)) < 0)
         return error->code;
 
@@ -78,8 +90,8 @@ static int trace(const Invocation *invocation, Error *error)
 
 static const Option options[] = {
     {"model", "MODEL", "Load only this model, and test everybody with its tokenizer", 'm'},
-    {"since", "DAY", "Test only this day and later ones, as YYYY-MM-DD in UTC"},
-    {"until", "DAY", "Test only this day and earlier ones"},
+    {"since", "TIME", "Test only this day in UTC and later ones, as 2027-03-14 or 7d"},
+    {"until", "TIME", "Test only this day and earlier ones"},
     {OPTION_JSON},
     {0},
 };

@@ -6,6 +6,7 @@
 #include "cli/service.h"
 #include "llmctl/commands.h"
 #include "llmctl/csv.h"
+#include "llmctl/time-option.h"
 
 static const struct {
     const char *member, *title;
@@ -168,12 +169,15 @@ static int report_with_quotas(const Invocation *invocation, const json_t *by, js
 static int run(const Invocation *invocation, Error *error)
 {
     g_autoptr(json_t) by = read_groupings(invocation), reply = NULL;
+    g_autofree char *since = NULL, *until = NULL;
 
     if (option_given(invocation, "json") && option_given(invocation, "csv"))
         return error_set(error, -EINVAL, "give either --json or --csv");
-    if (service_call("GetUsage", &reply, error, "{sO so* so* so* so*}", "by", by, "since",
-                     read_option(invocation, "since"), "until", read_option(invocation, "until"), "user",
-                     read_option(invocation, "user"), "project", read_option(invocation, "project")) < 0)
+    if (time_option_read_day(invocation, "since", &since, error) < 0 ||
+        time_option_read_day(invocation, "until", &until, error) < 0)
+        return error->code;
+    if (service_call("GetUsage", &reply, error, "{sO ss* ss* so* so*}", "by", by, "since", since, "until", until,
+                     "user", read_option(invocation, "user"), "project", read_option(invocation, "project")) < 0)
         return error->code;
 
     if (!option_given(invocation, "csv"))
@@ -184,8 +188,8 @@ static int run(const Invocation *invocation, Error *error)
 
 static const Option options[] = {
     {"by", "LIST", "Group by any of user, program, project, model, day and month"},
-    {"since", "DATE", "The first day, as 2027-03-14; otherwise the first of the month"},
-    {"until", "DATE", "The last day; otherwise today"},
+    {"since", "TIME", "The first day, as 2027-03-14 or 7d; otherwise the first of the month"},
+    {"until", "TIME", "The last day; otherwise today"},
     {"user", "NAME", "Only this user, key:NAME or key:NAME/USER"},
     {"project", "TAG", "Only what was booked under this tag"},
     {"csv", NULL, "Print the usage as CSV"},

@@ -14,7 +14,7 @@ typedef struct Inquiry {
     json_t *by;
     Call *call;
     Config *config;
-    char *payer, *today, *first_of_month;
+    char *payer, *today, *first_of_month, *first_day, *last_day;
 
     /* For ListQuotas. */
     GPtrArray *meters;
@@ -30,6 +30,8 @@ static void inquiry_free(Inquiry *inquiry)
     g_free(inquiry->payer);
     g_free(inquiry->today);
     g_free(inquiry->first_of_month);
+    g_free(inquiry->first_day);
+    g_free(inquiry->last_day);
     g_free(inquiry);
 }
 
@@ -108,14 +110,21 @@ static int check_sandbox(const Call *call, const Report *report, Error *error)
     return 0;
 }
 
-static int check_date(const char *text, const char *field, Error *error)
+/* Takes a date, or a time with its zone, which stands for the day of our calendar that it falls in. */
+static int read_day(const Inquiry *inquiry, const char *text, const char *field, char **ret, Error *error)
 {
     g_autofree char *noon = g_strconcat(text, "T12:00:00Z", NULL);
-    g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(noon, NULL);
-    g_autofree char *plain = time ? g_date_time_format(time, "%F") : NULL;
+    g_autoptr(GDateTime) date = g_date_time_new_from_iso8601(noon, NULL);
+    g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(text, NULL);
+    g_autofree char *day = date ? g_date_time_format(date, "%F") : NULL;
 
-    if (g_strcmp0(plain, text) != 0)
-        return error_set_field(error, -EINVAL, field, "must be a date such as 2027-03-14, not '%s'", text);
+    if (time)
+        day = calendar_find_date(usage_get_settings(inquiry->config)->calendar, time);
+    if (!day || strlen(day) != strlen("2027-03-14") || (date && !g_str_equal(day, text)))
+        return error_set_field(error, -EINVAL, field,
+                               "must be a date such as 2027-03-14, or a time such as 2027-03-14T13:15:00Z, not '%s'",
+                               text);
+    *ret = g_steal_pointer(&day);
     return 0;
 }
 
@@ -148,15 +157,16 @@ static int method_get_usage(Call *call, Error *error)
         return r;
 
     Report *report = &inquiry->report;
-    report->until = report->until ?: inquiry->today;
-    if (read_groupings(report, inquiry->by, error) < 0 || check_date(report->until, "until", error) < 0)
+    if (read_groupings(report, inquiry->by, error) < 0 ||
+        read_day(inquiry, report->until ?: inquiry->today, "until", &inquiry->last_day, error) < 0)
         return -EINVAL;
     if (check_sandbox(call, report, error) < 0)
         return -EACCES;
-    memcpy(inquiry->first_of_month, report->until, strlen("2027-03"));
-    report->since = report->since ?: inquiry->first_of_month;
-    if (check_date(report->since, "since", error) < 0)
+    memcpy(inquiry->first_of_month, inquiry->last_day, strlen("2027-03"));
+    if (read_day(inquiry, report->since ?: inquiry->first_of_month, "since", &inquiry->first_day, error) < 0)
         return -EINVAL;
+    report->since = inquiry->first_day;
+    report->until = inquiry->last_day;
     if (strcmp(report->since, report->until) > 0)
         return error_set_field(error, -EINVAL, "since", "must not be after the last day, %s", report->until);
     return start_report(g_steal_pointer(&inquiry), reply_with_usage);

@@ -73,3 +73,10 @@ const char *calendar_get_date(Calendar *calendar, int64_t now)
     turn_to(calendar, now);
     return calendar->date;
 }
+
+char *calendar_find_date(const Calendar *calendar, GDateTime *time)
+{
+    g_autoptr(GDateTime) local = g_date_time_to_timezone(time, calendar->zone);
+
+    return local ? g_date_time_format(local, "%F") : NULL;
+}

@@ -23,3 +23,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Calendar, calendar_free)
 int64_t calendar_get_end(Calendar *calendar, Period period, int64_t now);
 /* As 2027-03-14. It lasts until the next call. */
 const char *calendar_get_date(Calendar *calendar, int64_t now);
+/* The same for any time, as a new string; NULL at the very ends of GLib's range. */
+char *calendar_find_date(const Calendar *calendar, GDateTime *time);
