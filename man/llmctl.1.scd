@@ -24,8 +24,8 @@ terminal, control characters in a model's text or in a name are shown as
 symbols, so they cannot act. A pipe or a file gets the answer unchanged.
 
 In bash and zsh, Tab completes commands, options, values and files. While a
-daemon runs, it also completes models, routes, keys and the providers that list
-a model; it never starts a private one.
+daemon runs, it also completes models, routes, keys, running requests and the
+providers that list a model; it never starts a private one.
 
 _MODEL_ is a model's name or an alias. Even without such an alias, "default" is
 the default model, except to *rm* and where the name is kept or matched, as in

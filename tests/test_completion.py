@@ -6,10 +6,12 @@ import re
 import select
 import signal
 import subprocess
+from contextlib import closing
 
 import pytest
 from agents import Agent
 from harness import freeze, is_sanitized, wait_for
+from metering import held_at_provider
 
 # As the name of a workflow, which comes from a file.
 HOSTILE = "zz $(touch pwned) `touch pwned` 'a' \"b\" !! *;c\\"
@@ -180,6 +182,16 @@ def test_what_is_offered(person):
 def test_providers(person, provider):
     provider.add_to(person.daemon, models=["m"])
     assert answer(person, "llmctl provider rm ") == ("words", {"up"})
+    person.daemon.llmctl("provider", "rm", "up")
+
+
+def test_requests(person, provider):
+    provider.add_to(person.daemon)
+    call, _ = held_at_provider(person.daemon, provider)
+    with closing(call):
+        (request,) = person.daemon.call("ListRequests")["requests"]
+        for line in "llmctl cancel ", f"llmctl cancel 00000000 {request['id'][:2]}":
+            assert answer(person, line) == ("words", {request["id"]})
     person.daemon.llmctl("provider", "rm", "up")
 
 

@@ -49,6 +49,19 @@ static void offer_routes(Completion *completion)
     completion_offer_items(completion, json_get(reply, "routes"));
 }
 
+static void offer_requests(Completion *completion)
+{
+    g_autoptr(json_t) reply = completion_ask("ListRequests");
+    const json_t *request;
+    size_t i;
+
+    json_array_foreach(json_get(reply, "requests"), i, request) {
+        g_autofree char *about = g_strjoin(" ", reply_text(request, "user"), reply_text(request, "model"), NULL);
+
+        completion_offer(completion, json_get_string(request, "id"), about);
+    }
+}
+
 static void offer_quantizations(Completion *completion)
 {
     g_autofree char *list = quantization_list();
@@ -68,6 +81,7 @@ const Completer completers[] = {
     {"key revoke NAME", offer_keys},
     {"provider rm NAME", offer_providers},
     {"route * NAME", offer_routes},
+    {"cancel REQUEST", offer_requests},
     {"* --quantize TYPE", offer_quantizations},
     {"* SOURCE", .choices = "FILE"},
     {"* SCHEMA", .choices = "FILE"},
