@@ -3,54 +3,34 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/ioctl.h>
-#include <termios.h>
 #include <unistd.h>
 
 #include "cli/output.h"
+#include "cli/terminal-mode.h"
 
-/* The other screen, and no cursor. */
-#define ENTER "\033[?1049h\033[?25l"
-#define LEAVE "\033[m\033[?25h\033[?1049l"
 /* An escape that nothing follows within this time is the key of that name. */
 #define SEQUENCE_USEC (50 * G_TIME_SPAN_MILLISECOND)
 
-static struct termios cooked;
-static volatile sig_atomic_t is_entered;
 static sigset_t own_mask;
 static GString *picture;
 static size_t n_rows, n_lines;
 
-/* Safe in a signal handler. */
-static void set_mode(bool entered)
+/* Only a stop comes back. */
+static void act_by_default(int number)
 {
-    const char *codes = entered ? ENTER : LEAVE;
-    struct termios mode = cooked;
-
-    if (is_entered == entered)
-        return;
-    is_entered = entered;
-    if (entered) {
-        mode.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
-        mode.c_cc[VMIN] = 1;
-        mode.c_cc[VTIME] = 0;
-    }
-    tcsetattr(STDIN_FILENO, TCSANOW, &mode);
-    G_GNUC_UNUSED ssize_t n = write(STDOUT_FILENO, codes, strlen(codes));
-}
-
-/* Lets the signal do what it would have done. Only a stop comes back. */
-static void on_signal(int number)
-{
-    int saved_errno = errno;
     struct sigaction own;
 
-    set_mode(false);
     sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, &own);
     raise(number);
     sigaction(number, &own, NULL);
-    set_mode(true);
+}
+
+static void on_signal(int number)
+{
+    int saved_errno = errno;
+
+    terminal_mode_suspend(act_by_default, number);
     errno = saved_errno;
 }
 
@@ -65,6 +45,8 @@ bool full_screen_is_possible(void)
 
 void full_screen_enter(void)
 {
+    /* The other screen, and no cursor. */
+    static const TerminalMode mode = {.on_codes = "\033[?1049h\033[?25l", .off_codes = "\033[m\033[?25h\033[?1049l"};
     static const int endings[] = {SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGTSTP};
     sigset_t deferred;
 
@@ -77,14 +59,13 @@ void full_screen_enter(void)
     for (size_t i = 0; i < G_N_ELEMENTS(endings); i++)
         sigaction(endings[i], &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_NODEFER}, NULL);
 
-    tcgetattr(STDIN_FILENO, &cooked);
-    set_mode(true);
+    terminal_mode_enter(&mode);
     atexit(full_screen_leave);
 }
 
 void full_screen_leave(void)
 {
-    set_mode(false);
+    terminal_mode_leave();
 }
 
 size_t full_screen_begin(void)

@@ -8,6 +8,7 @@ cli_sources = files(
   'output.c',
   'program.c',
   'service.c',
+  'terminal-mode.c',
 )
 cli_deps = [base, libllm, dependency('libedit', include_type: 'system')]
 cli = declare_dependency(link_with: static_library('cli', cli_sources, dependencies: cli_deps), dependencies: cli_deps)

@@ -1,45 +1,27 @@
 #include "agent/terminal/tty-mode.h"
 
 #include <signal.h>
-#include <string.h>
-#include <termios.h>
-#include <unistd.h>
 
 #include "agent/terminal/screen.h"
 #include "cli/output.h"
+#include "cli/terminal-mode.h"
 
-static struct termios cooked;
-static bool is_entered, was_interrupted;
-
-static void set_mode(bool is_raw)
-{
-    const char *paste_marks = is_raw ? "\033[?2004h" : "\033[?2004l";
-    struct termios mode = cooked;
-
-    if (is_raw) {
-        mode.c_lflag &= ~(tcflag_t)(ICANON | ECHO | ISIG);
-        /* A pasted CRLF must not become two ends of lines. */
-        mode.c_iflag &= ~(tcflag_t)ICRNL;
-        mode.c_cc[VMIN] = 1;
-        mode.c_cc[VTIME] = 0;
-    }
-    tcsetattr(STDIN_FILENO, TCSANOW, &mode);
-    output_bytes(paste_marks, strlen(paste_marks));
-}
+static bool was_interrupted;
 
 void tty_mode_enter(void)
 {
-    /* A terminal that cannot erase does its own echo. */
-    is_entered = status_is_shown() && tcgetattr(STDIN_FILENO, &cooked) == 0;
+    /* Without ICRNL, since a pasted CRLF must not become two ends of lines. */
+    static const TerminalMode mode = {ISIG, ICRNL, "\033[?2004h", "\033[?2004l"};
+
     was_interrupted = false;
-    if (is_entered)
-        set_mode(true);
+    /* A terminal that cannot erase does its own echo. */
+    if (status_is_shown())
+        terminal_mode_enter(&mode);
 }
 
 void tty_mode_leave(void)
 {
-    if (is_entered)
-        set_mode(false);
+    terminal_mode_leave();
 }
 
 /* As the terminal would, since a script may have started us. Only raise() is sure to act before it returns. */
@@ -55,12 +37,9 @@ static void signal_job(int number)
 
 bool tty_mode_signal(unsigned char key)
 {
-    int number = key == cooked.c_cc[VINTR]   ? SIGINT
-                 : key == cooked.c_cc[VQUIT] ? SIGQUIT
-                 : key == cooked.c_cc[VSUSP] ? SIGTSTP
-                                             : 0;
+    int number = terminal_mode_get_signal(key);
 
-    if (!is_entered || key == _POSIX_VDISABLE || number == 0)
+    if (number == 0)
         return false;
     /* The first only stops the turn. */
     if (number == SIGINT && !was_interrupted) {
@@ -70,9 +49,7 @@ bool tty_mode_signal(unsigned char key)
     }
 
     screen_freeze();
-    set_mode(false);
-    signal_job(number);
-    set_mode(true);
+    terminal_mode_suspend(signal_job, number);
     screen_thaw();
     return true;
 }
