@@ -50,9 +50,8 @@ static void append_escaped(GString *out, const char *text, size_t size, bool sta
 
 static void append_code(GString *out, const char *text, size_t size)
 {
-    size_t n_inside = count_backticks(text, size);
-    g_autofree char *ticks = g_strnfill(n_inside + 1, '`');
-    const char *pad = n_inside > 0 ? " " : "";
+    g_autofree char *ticks = markdown_fence(text, size, 1);
+    const char *pad = ticks[1] ? " " : "";
 
     g_string_append_printf(out, "%s%s%.*s%s%s", ticks, pad, (int)size, text, pad, ticks);
 }
@@ -134,7 +133,7 @@ void write_markdown(GString *out, const Run *runs, size_t n_runs)
         if (runs->block != BLOCK_PROSE && out->len > 0 && out->str[out->len - 1] != '\n')
             g_string_append_c(out, '\n');
         if (runs->block == BLOCK_CODE) {
-            g_autofree char *fence = g_strnfill(MAX(count_backticks(runs->text, runs->size), 2) + 1, '`');
+            g_autofree char *fence = markdown_fence(runs->text, runs->size, 3);
 
             g_string_append_printf(out, "%s%s\n%.*s\n%s", fence, runs->language ?: "", (int)runs->size, runs->text,
                                    fence);

@@ -20,4 +20,4 @@ agent_sources += files(
   'yaml.c',
 )
 agent_deps += [dependency('yaml-0.1'), microhttpd.partial_dependency(compile_args: true, includes: true)]
-agent_tests += [['yaml', files('test-yaml.c')]]
+agent_tests += [['verbatim', files('test-verbatim.c')], ['yaml', files('test-yaml.c')]]

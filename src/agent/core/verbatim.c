@@ -3,7 +3,7 @@
 #include <glib.h>
 #include <stdbool.h>
 
-size_t count_backticks(const char *text, size_t size)
+char *markdown_fence(const char *text, size_t size, size_t least)
 {
     size_t longest = 0, row = 0;
 
@@ -11,7 +11,7 @@ size_t count_backticks(const char *text, size_t size)
         row = text[i] == '`' ? row + 1 : 0;
         longest = MAX(longest, row);
     }
-    return longest;
+    return g_strnfill(MAX(longest + 1, least), '`');
 }
 
 char *markdown_verbatim(const char *text)
@@ -29,7 +29,7 @@ char *markdown_verbatim(const char *text)
     }
 
     /* md4c takes a fence of any length. */
-    g_autofree char *fence = g_strnfill(MAX(count_backticks(out->str, out->len), 2) + 1, '`');
+    g_autofree char *fence = markdown_fence(out->str, out->len, 3);
     g_string_prepend(out, fence);
     g_string_append_printf(out, "\n%s", fence);
     return g_string_free(out, false);

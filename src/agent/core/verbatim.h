@@ -5,5 +5,5 @@
 
 /* Markdown that shows `text` as a block of code, with its invisible characters spelled out. */
 char *markdown_verbatim(const char *text);
-/* The length of the longest row of backticks. */
-size_t count_backticks(const char *text, size_t size);
+/* A row of at least `least` backticks that nothing in `text` can close. */
+char *markdown_fence(const char *text, size_t size, size_t least);

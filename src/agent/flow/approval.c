@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "agent/core/schema.h"
+#include "agent/core/verbatim.h"
 #include "agent/flow/run.h"
 #include "agent/loop/transcript.h"
 #include "agent/tasks/delivery.h"
@@ -25,12 +26,8 @@ char *flow_write_question(const json_t *summary, const json_t *wait)
     g_autofree char *text =
         g_strdup_printf("%s, step %s:\n%s%s%s", json_get_string(summary, "workflow"), json_get_string(wait, "step"),
                         json_get_string(wait, "question"), schema ? "\nThe value must fit: " : "", schema ?: "");
-    size_t n_ticks = 3;
+    g_autofree char *fence = markdown_fence(text, strlen(text), 3);
 
-    /* In a fence that nothing in it can close, it stays text. */
-    for (const char *at = text; (at = strchr(at, '`')); at += strspn(at, "`"))
-        n_ticks = MAX(n_ticks, strspn(at, "`") + 1);
-    g_autofree char *fence = g_strnfill(n_ticks, '`');
     return g_strdup_printf("A workflow waits for you.\n\n%s\n%s\n%s\n\nAnswer `/approve %s%s`%s or `/deny %s`%s.",
                            fence, text, fence, id, schema ? " VALUE" : "", is_unknown ? " to run it again," : "", id,
                            is_unknown ? " to go on without that" : "");

@@ -52,7 +52,7 @@ json_t *sessions_describe(size_t limit, bool with_subagents)
 /* The fence is longer than any in the text, which so stays text. */
 static void append_fenced(GString *out, const char *language, const char *text)
 {
-    g_autofree char *fence = g_strnfill(MAX(count_backticks(text, strlen(text)), 2) + 1, '`');
+    g_autofree char *fence = markdown_fence(text, strlen(text), 3);
 
     g_string_append_printf(out, "%s%s\n%s%s%s\n\n", fence, language, text, g_str_has_suffix(text, "\n") ? "" : "\n",
                            fence);

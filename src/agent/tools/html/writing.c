@@ -3,6 +3,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "agent/core/verbatim.h"
+
 /* A person would not see these, but a model would. The joiners stay, since some scripts need them. */
 static bool is_invisible(gunichar c)
 {
@@ -154,17 +156,10 @@ void enclose(GString *out, size_t start, const char *opening, const char *closin
     }
 }
 
-/* More backticks than `code` has in a row. */
-static char *make_fence(const char *code, size_t least)
-{
-    for (const char *c = code; (c = strchr(c, '`')); c += strspn(c, "`"))
-        least = MAX(least, strspn(c, "`") + 1);
-    return g_strnfill(least, '`');
-}
-
 void write_code_span(GString *out, const char *code)
 {
-    g_autofree char *line = g_strstrip(g_strdelimit(g_strdup(code), "\n\t", ' ')), *fence = make_fence(code, 1);
+    g_autofree char *line = g_strstrip(g_strdelimit(g_strdup(code), "\n\t", ' ')),
+                    *fence = markdown_fence(code, strlen(code), 1);
     const char *padding = fence[1] ? " " : "";
 
     if (g_ascii_isspace(code[0]) || (line[0] && last_of(out) == '`'))
@@ -177,7 +172,8 @@ void write_code_span(GString *out, const char *code)
 
 void write_code_block(GString *out, const char *code, const char *language)
 {
-    g_autofree char *lines = g_strchomp(g_strdup(code + strspn(code, "\n"))), *fence = make_fence(code, 3);
+    g_autofree char *lines = g_strchomp(g_strdup(code + strspn(code, "\n"))),
+                    *fence = markdown_fence(code, strlen(code), 3);
 
     end_block(out, 2);
     if (lines[0])
