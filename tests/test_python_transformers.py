@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import warnings
+from types import SimpleNamespace
 
 import llmd
 import numpy
@@ -200,7 +201,8 @@ def test_a_failure_reaches_the_loop_over_a_streamer(model, tokenizer):
     thread.join()
 
 
-def test_tensors(model, tokenizer):
+def test_tensors_without_torch(model, tokenizer, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
     inputs = tokenizer(["a b"], return_tensors="np")
     output = model.generate(**inputs, max_new_tokens=2)
     assert isinstance(output, numpy.ndarray) and output.dtype == numpy.int64
@@ -209,6 +211,31 @@ def test_tensors(model, tokenizer):
     ids = tokenizer.apply_chat_template([user("Hi")], add_generation_prompt=True, return_tensors="pt").to("cuda")
     output = model.generate(ids, max_new_tokens=2, eos_token_id=[])
     assert output[0][ids.shape[-1] :].shape == (2,) and output[0, len(ids[0]) - 1].item() == ids[0][-1]
+
+
+def test_torch_tensors(model, tokenizer):
+    torch = pytest.importorskip("torch")
+    texts, pieces = ["a", "a b c"], []
+    tokenizer.pad_token = tokenizer.eos_token
+    inputs = tokenizer(texts, return_tensors="pt", padding=True).to(model.device)
+    assert model.device == torch.device("cpu")
+    for name, rows in tokenizer(texts, padding=True).items():
+        assert (type(inputs[name]), inputs[name].dtype, inputs[name].tolist()) == (torch.Tensor, torch.int64, rows)
+
+    # What comes back is of the kind that went in.
+    ids = torch.tensor([[5, 6]], dtype=torch.int32)
+    streamer = SimpleNamespace(put=pieces.append, end=lambda: None)
+    output = model.generate(ids, max_new_tokens=3, eos_token_id=[], streamer=streamer)
+    assert output.tolist() == model.generate(numpy.array([[5, 6]]), max_new_tokens=3, eos_token_id=[]).tolist()
+    assert {each.dtype for each in [output, *pieces]} == {torch.int32}
+    assert torch.cat([piece.flatten() for piece in pieces]).tolist() == output[0].tolist()
+    assert tokenizer.batch_decode(output) == [tokenizer.decode(output[0])] == [tokenizer.decode(output[0].tolist())]
+
+    def sample(seed):
+        torch.manual_seed(seed)
+        return model.generate(ids, do_sample=True, max_new_tokens=12, eos_token_id=[]).tolist()[0]
+
+    assert sample(1) == sample(1) != sample(2)
 
 
 def test_templates_with_tools_keep_markers_as_text(tokenizer):
