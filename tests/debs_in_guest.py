@@ -294,6 +294,14 @@ def test_manuals_and_completions_are_installed(guest):
     guest.run(f"cd /usr/share; ls -L {' '.join(files)}")
 
 
+def test_the_bundled_libraries_lead_to_their_source(guest):
+    if guest.run("cat /usr/lib/llmd/runtime/origin") != "Debian testing\n":
+        pytest.skip("libllama is not Debian's")
+    sources = dict(name.split("_") for name in guest.run("ls /usr/share/doc/llmd/runtime-sources").split())
+    assert {"llama.cpp", "ggml", "openblas"} <= sources.keys()
+    assert f"GLIBC {sources['glibc'].removesuffix('.gz')})" in guest.run("/usr/lib/llmd/runtime/ld.so --version")
+
+
 def test_an_upgrade_keeps_the_state_the_settings_and_the_sockets(guest):
     guest.run("echo '# mine' >>/etc/llmd/llmd.conf")
     before, pid = stored_state(guest), guest.show("llmd", "MainPID")
