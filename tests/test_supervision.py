@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import Answer, Daemon, freeze, letters, read_until, refusal, wait_for
+from people import set_policy
 
 # More than the socket holds, so the request stays open until the test reads it.
 ENDLESS = {"prompt": "a", "ignore_eos": True, "logprobs": 20, "max_tokens": 800}
@@ -88,10 +89,14 @@ def test_a_model_that_cannot_load_is_tried_ever_less_often(start_tiny, tiny_gguf
 
 
 def test_a_hung_engine_is_replaced(start_tiny):
-    daemon = start_tiny("[limits]\nengine_timeout = 3s")
+    daemon = start_tiny()
     call, pid = hold(daemon), daemon.engine()["pid"]
     freeze(pid)
+    # The limit is also for loading, so it is short only while the daemon takes in the hang-up.
+    set_policy(daemon, "[limits]\nengine_timeout = 1s")
     call.close()
+    daemon.call("GetStatus")
+    set_policy(daemon, "")
     assert daemon.ask("Hi", max_tokens=1).usage["output_tokens"] == 1
     assert daemon.engine()["pid"] != pid and "did not answer" in daemon.log.read_text()
 

@@ -161,8 +161,12 @@ EnginePool *engine_pool_new(const Config *config, Catalog *catalog)
 
 void engine_pool_reconfigure(EnginePool *pool)
 {
-    for (size_t i = 0; i < pool->entries->len; i++)
-        ((Entry *)pool->entries->pdata[i])->stale = true;
+    for (size_t i = 0; i < pool->entries->len; i++) {
+        Entry *entry = pool->entries->pdata[i];
+
+        entry->stale = true;
+        engine_set_timeout(entry->engine, pool->config);
+    }
     request_turn(pool);
 }
 

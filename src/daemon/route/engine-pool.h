@@ -8,7 +8,7 @@
 typedef struct EnginePool EnginePool;
 
 EnginePool *engine_pool_new(const Config *config, Catalog *catalog);
-/* The configuration has changed. Each engine follows it from its next start. */
+/* The configuration has changed. Each engine follows its model's settings from its next start. */
 void engine_pool_reconfigure(EnginePool *pool);
 /* Ends all tasks and stops all engines. Free the pool after loop_finish(). */
 void engine_pool_stop(EnginePool *pool);

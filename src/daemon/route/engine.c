@@ -462,11 +462,16 @@ size_t engine_count_tasks(const Engine *engine)
     return engine->waiting.length + g_hash_table_size(engine->sent);
 }
 
+void engine_set_timeout(Engine *engine, const Config *config)
+{
+    engine->timeout_usec = config->limits.engine_timeout_sec * G_USEC_PER_SEC;
+}
+
 void engine_configure(Engine *engine, const Config *config)
 {
     model_plan_clear(&engine->plan);
     model_plan(engine->model, config, &engine->plan);
-    engine->timeout_usec = config->limits.engine_timeout_sec * G_USEC_PER_SEC;
+    engine_set_timeout(engine, config);
 }
 
 Engine *engine_new(Model *model, const Config *config, const Catalog *catalog, LoopFunc changed, void *data)

@@ -55,6 +55,8 @@ typedef struct Engine {
 Engine *engine_new(Model *model, const Config *config, const Catalog *catalog, LoopFunc changed, void *data);
 /* Takes its settings from the configuration. It must be down. */
 void engine_configure(Engine *engine, const Config *config);
+/* The part of that which a running one can follow too. */
+void engine_set_timeout(Engine *engine, const Config *config);
 /* It must be down, with no tasks. */
 void engine_free(Engine *engine);
 
