@@ -16,7 +16,8 @@ STRICT_TEMPLATE = (
 )
 CONFIG = """
 [http]
-keep_alive = 1
+# A keep-alive would send a 200 ahead of the error that a test expects.
+keep_alive = 1h
 [model short]
 context = 512
 [model strict]

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 from dialects import BELL, REMOTE, both_ways
 from harness import is_sanitized, user, wait_for
+from people import set_policy
 from scripted_provider import finish, tool_call
 from web import stalled
 
@@ -194,7 +195,9 @@ def endless(path, stream):
 STREAMING = ["/v1/messages", "/v1/responses", "/api/chat", "/api/generate"]
 
 
-def test_a_stalled_stream_is_kept_alive_in_each_apis_way(served):
+def test_a_stalled_stream_is_kept_alive_in_each_apis_way(served, request):
+    set_policy(served.daemon, "[http]\nkeep_alive = 1")
+    request.addfinalizer(lambda: set_policy(served.daemon, ""))
     short = {"max_tokens": 2, "max_output_tokens": 2, "options": {"num_predict": 2}}
     with stalled(served.daemon):
         responses = [served.web.send(path, endless(path, True) | short) for path in STREAMING]

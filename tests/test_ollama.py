@@ -12,6 +12,7 @@ import pytest
 from dialects import BELL, PIXEL, REMOTE, both_ways, calls_of
 from harness import Identity, needs_root, user, wait_for
 from mock_hub import MockHub
+from people import set_policy
 from pulling import Store, isolated_environment, sha256
 from scripted_provider import CUT, finish, reasoning, tool_call
 from web import LISTEN, ONE_THREAD, Web
@@ -265,8 +266,7 @@ def hub(weights):
 
 @pytest.fixture
 def store(start_daemon, hub, tmp_path):
-    config = ONE_THREAD + "[http]\nkeep_alive = 1\n"
-    return Store(start_daemon(config, arguments=LISTEN, env=isolated_environment(tmp_path, hub.url)))
+    return Store(start_daemon(ONE_THREAD, arguments=LISTEN, env=isolated_environment(tmp_path, hub.url)))
 
 
 def test_only_an_admin_pulls_and_deletes(store, hub, weights):
@@ -293,6 +293,7 @@ def test_only_an_admin_pulls_and_deletes(store, hub, weights):
 
 @pytest.mark.parametrize("fault", [{}, {"ignore_range": True}], ids=str)
 def test_a_stalled_pull_is_kept_alive_and_resumes_after_a_restart(store, hub, weights, fault):
+    set_policy(store.daemon, "[http]\nkeep_alive = 1")
     offset = len(weights) * 2 // 5
     hub.spoil("tiny-Q8_0.gguf", stall_at=offset)
     steps = connect(store.daemon, unix=True).pull(NAME, stream=True)
