@@ -155,22 +155,9 @@ class Agent:
                 pass
 
 
-def is_alive(pid):
-    try:
-        with open(f"/proc/{pid}/stat") as file:
-            return ") Z " not in file.read()
-    except (FileNotFoundError, ProcessLookupError):
-        return False
-
-
 def noon_zone():
     """A value for TZ, in which it is about noon now."""
     return f"NOON{time.gmtime().tm_hour - 12:+d}"
-
-
-def peak_kb(pid):
-    with open(f"/proc/{pid}/status") as file:
-        return int(re.search(r"VmHWM:\s+(\d+)", file.read())[1])
 
 
 def shell_calls(*commands):

@@ -4,7 +4,6 @@ import ctypes
 import ctypes.util
 import hashlib
 import json
-import subprocess
 
 SODIUM = ctypes.CDLL(ctypes.util.find_library("sodium"))
 # Offsets in audit.head.
@@ -108,10 +107,3 @@ def change_head(home, offset, data):
     head = bytearray((home / "audit.head").read_bytes()[:-16])
     head[offset : offset + len(data)] = data
     (home / "audit.head").write_bytes(head + hashlib.blake2b(head, digest_size=16).digest())
-
-
-def can_mount(path):
-    return (
-        subprocess.run(["unshare", "--mount", "mount", "-t", "tmpfs", "none", path], capture_output=True).returncode
-        == 0
-    )

@@ -13,10 +13,10 @@ import time
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 from harness import wait_for
+from loopback import Handler, Server
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
@@ -61,33 +61,20 @@ class Request:
         return json.loads(self.raw or "{}")
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def log_message(self, *arguments):
-        pass
-
-    def handle(self):
-        with suppress(OSError):
-            super().handle()
-
+class _Handler(Handler):
     def do_POST(self):
         url, size = urlsplit(self.path), int(self.headers.get("Content-Length", 0))
         request = Request(url.path, dict(parse_qsl(url.query)), self.headers, self.rfile.read(size))
         if len(request.raw) < size:
             raise ConnectionResetError
         try:
-            status, body, headers = (*self.server.stand_in.answer(request), {})[:3]
+            status, body, headers = (*self.server.owner.answer(request), {})[:3]
         except Exception as error:
-            self.server.stand_in.faults.append(f"{request.path}: {error!r}")
+            self.server.owner.faults.append(f"{request.path}: {error!r}")
             status, body, headers = 400, {}, {}
         kind = "application/octet-stream" if isinstance(body, bytes) else "application/json; charset=utf-8"
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
-        self.send_response(status)
-        for name, value in ({"Content-Type": kind, "Content-Length": len(body)} | headers).items():
-            self.send_header(name, str(value))
-        self.end_headers()
+        self.send_head(status, {"Content-Type": kind, "Content-Length": len(body)} | headers)
         self.wfile.write(body)
 
     do_GET = do_POST
@@ -107,12 +94,8 @@ class StandIn:
         self.ids, self.n_read, self.n_connections, self.n_pings = itertools.count(1), 0, 0, 0
         self.socket, self.token = None, "token-1"
 
-        self.http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self.http.stand_in = self
-        if tls:
-            self.http.socket = tls.wrap_socket(self.http.socket, server_side=True)
+        self.http = Server(_Handler, self, tls)
         self.url = f"http{'s' * bool(tls)}://{host}:{self.http.server_port}"
-        threading.Thread(target=self.http.serve_forever, args=[0.01], daemon=True).start()
         if self.has_socket:
             self.sockets = serve(self._serve, "127.0.0.1", 0, ssl=tls, ping_interval=None, close_timeout=1)
             self.socket_url = f"ws{'s' * bool(tls)}://{host}:{self.sockets.socket.getsockname()[1]}"
@@ -175,8 +158,7 @@ class StandIn:
         return [sent.text for sent in self.sent if sent.chat == chat]
 
     def stop(self):
-        self.http.shutdown()
-        self.http.server_close()
+        self.http.stop()
         if self.has_socket:
             self.sockets.shutdown()
 

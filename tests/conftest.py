@@ -1,6 +1,5 @@
 import os
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import pytest
 import tiny
 from agents import Agent, Mock, noon_zone
 from dialects import Served
-from harness import BUILD, DEPS, SMOLLM, Daemon
+from harness import DEPS, SMOLLM, Daemon, install
 from pulling import Store, isolated_environment
 from redis_server import RedisServer
 from scripted_daemon import ScriptedDaemon
@@ -29,9 +28,7 @@ def scratch():
 @pytest.fixture(scope="session")
 def prefix(scratch):
     """An installed copy, which other users can run even where they cannot read the checkout."""
-    stage = scratch / "stage"
-    subprocess.run(["meson", "install", "--quiet", "--no-rebuild", "-C", BUILD, "--destdir", stage], check=True)
-    return next(stage.rglob("lib/llmd")).parent.parent
+    return install(scratch / "stage")
 
 
 def _daemon_factory(prefix, scratch):

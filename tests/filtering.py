@@ -9,10 +9,6 @@ def rules(**chains):
     return "".join(f"[rule {name}]\nmodel = up/{name}, {name}\nfilters = {chain}\n" for name, chain in chains.items())
 
 
-def reasoning_of(answer):
-    return "".join(event["text"] for event in answer.of_type("reasoning"))
-
-
 def outline(answer):
     """The (type, text) of each run of events between the first and the last."""
     runs = []

@@ -3,9 +3,11 @@
 import json
 import os
 import random
+import re
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -34,6 +36,19 @@ def shared_data(name):
     return path
 
 
+def require_mount_namespace():
+    """Skips the test unless a process may mount file systems in a namespace of its own."""
+    command = ["unshare", "--mount", "mount", "-t", "tmpfs", "none", tempfile.gettempdir()]
+    if subprocess.run(command, capture_output=True).returncode != 0:
+        pytest.skip("needs a mount namespace")
+
+
+def install(folder):
+    """Copies the build to below `folder`, and returns its prefix."""
+    subprocess.run(["meson", "install", "--quiet", "--no-rebuild", "-C", BUILD, "--destdir", folder], check=True)
+    return next(folder.rglob("lib/llmd")).parent.parent
+
+
 def engine_driver(name):
     """The command line of a test driver that links libllama."""
     return [ROOT / "scripts" / "with-llama", DEPS / "llama" / "runtime", BUILD / "src" / "engine" / name]
@@ -52,6 +67,23 @@ def freeze(pid):
     """Returns once all of a process's threads have stopped; some run on for a moment after the signal."""
     os.kill(pid, signal.SIGSTOP)
     wait_for(lambda: all(") T " in path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/stat")))
+
+
+def is_alive(pid):
+    try:
+        with open(f"/proc/{pid}/stat") as file:
+            return ") Z " not in file.read()
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def peak_kb(pid):
+    with open(f"/proc/{pid}/status") as file:
+        return int(re.search(r"VmHWM:\s+(\d+)", file.read())[1])
+
+
+def system(text):
+    return {"role": "system", "content": text}
 
 
 def user(text):
@@ -216,6 +248,13 @@ class Daemon:
     def add_model(self, path, name="m"):
         """Registers a GGUF file where it lies."""
         return list(self.open("Pull", more=True, source=str(path), name=name, in_place=True))[-1]["models"][0]
+
+    def add_provider(self, name, url, patient=True, **parameters):
+        """llmd waits only a moment for its list of models, which a busy machine can outlast. This waits on."""
+        added = self.call("AddProvider", name=name, url=url, **parameters)["provider"]
+        while patient and "did not list" in added.get("problem", ""):
+            (added,) = [found for found in self.call("ListProviders")["providers"] if found["name"] == name]
+        return added
 
     def engine(self, model="m"):
         return next((entry for entry in self.call("ListEngines")["engines"] if entry["model"] == model), None)

@@ -4,12 +4,10 @@ import json
 import queue
 import subprocess
 import sys
-import threading
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from loopback import Handler, Server
 from mcp_conformance import find_peer
 from mcp_mock import Script
 
@@ -58,40 +56,29 @@ class Local(Scripted):
         add_server(agent, name, self.definition)
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def log_message(self, *arguments):
-        pass
-
-    def handle(self):
-        with suppress(OSError):
-            super().handle()
-
+class _Handler(Handler):
     def reply(self, status, body=b"", **headers):
-        self.send_response(status)
-        for name, value in ({"Content-Length": len(body)} | headers).items():
-            self.send_header(name.replace("_", "-"), value)
-        self.end_headers()
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        self.send_head(status, {"Content-Length": len(body)} | headers)
         self.wfile.write(body)
 
     def start_stream(self):
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream; charset=utf-8")
         self.send_header("Connection", "close")
-        if self.server.remote.session:
-            self.send_header("Mcp-Session-Id", self.server.remote.session)
+        if self.server.owner.session:
+            self.send_header("Mcp-Session-Id", self.server.owner.session)
         self.end_headers()
 
     def send_event(self, message):
         self.wfile.write(f"event: message\r\ndata: {json.dumps(message)}\r\n\r\n".encode())
 
     def do_DELETE(self):
-        self.server.remote.script.log({"method": "DELETE", "session": self.headers["Mcp-Session-Id"]})
+        self.server.owner.script.log({"method": "DELETE", "session": self.headers["Mcp-Session-Id"]})
         self.reply(200)
 
     def do_GET(self):
-        remote = self.server.remote
+        remote = self.server.owner
         if not remote.endpoint:
             return self.reply(405)
         self.start_stream()
@@ -101,7 +88,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_event(message)
 
     def do_POST(self):
-        remote = self.server.remote
+        remote = self.server.owner
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         remote.script.log(message | {"headers": {name.lower(): value for name, value in self.headers.items()}})
         if remote.intercept(self, message):
@@ -119,7 +106,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.answer(message)
 
     def answer(self, message):
-        script = self.server.remote.script
+        script = self.server.owner.script
         if "id" not in message or "method" not in message:
             script.handle(message, None)
             self.reply(202)
@@ -139,19 +126,16 @@ class Remote(Scripted):
         super().__init__(agent, name, options)
         self.script, self.endpoint, self.session, self.stream = Script(self.folder), endpoint, None, queue.Queue()
         self.intercept = lambda handler, message: False
-        self.server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self.server.remote = self
-        self.url = f"http://127.0.0.1:{self.server.server_port}/mcp"
+        self.server = Server(_Handler, self)
+        self.url = f"{self.server.url}/mcp"
         add_server(agent, name, {"url": self.url} | (more or {}))
-        threading.Thread(target=self.server.serve_forever, args=[0.01], daemon=True).start()
 
     def __enter__(self):
         return self
 
     def __exit__(self, *details):
         self.stream.put(None)
-        self.server.shutdown()
-        self.server.server_close()
+        self.server.stop()
 
 
 def npm_peer(name, major=18):

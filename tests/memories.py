@@ -1,5 +1,6 @@
-"""Helpers for the tests of llm-agent's memory: stored sessions of any date, and a scripted model that dreams."""
+"""For the tests of llm-agent's memory: stored sessions of any date, and scripted models that embed and dream."""
 
+import hashlib
 import itertools
 import json
 import re
@@ -8,10 +9,12 @@ import time
 from contextlib import closing
 
 from agents import MODEL
+from scripted_provider import whole
 
 # Noon of a Wednesday, UTC: the days around it are in one week in any time zone.
 LONG_AGO = 1_699_444_800
 DAY = 86400
+SYNONYMS = {"dog": "beagle", "hound": "beagle", "railway": "train"}
 _numbers = itertools.count(1)
 
 
@@ -33,6 +36,11 @@ def write_session(agent, *turns, at=None, name=None, **header):
     lines = (json.dumps(record | {"seq": i, "time": at}, ensure_ascii=False) + "\n" for i, record in enumerate(records))
     (agent.home / "sessions" / f"{name}.jsonl").write_text("".join(lines))
     return name
+
+
+def sql(agent, statement, *values):
+    with closing(sqlite3.connect(agent.home / "memory" / "memory.db")) as db, db:
+        return db.execute(statement, values).fetchall()
 
 
 def items(agent, kind):
@@ -67,6 +75,23 @@ def recalled(agent, mock, question, *flags, **options):
 def files_holding(folder, word):
     paths = (path for path in folder.rglob("*") if path.is_file())
     return [path.name for path in paths if word.lower().encode() in path.read_bytes().lower()]
+
+
+def encoder(dimensions=64, salt=""):
+    """A model for which a text is the sum of a random vector for each word."""
+
+    def embed(text):
+        words = [SYNONYMS.get(word, word) for word in re.findall(r"\w+", text.lower())] or [""]
+        digests = [hashlib.shake_128((salt + word).encode()).digest(dimensions) for word in words]
+        return [sum(column) - 127.5 * len(words) for column in zip(*digests, strict=True)]
+
+    def respond(request):
+        if documents := request.body.get("documents"):
+            results = [{"index": i, "relevance_score": float("favoured" in text)} for i, text in enumerate(documents)]
+            return whole({"results": results})
+        return whole({"data": [{"index": i, "embedding": embed(t)} for i, t in enumerate(request.body["input"])]})
+
+    return respond
 
 
 def step_of(body):

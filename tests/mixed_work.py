@@ -11,7 +11,6 @@ import signal
 import socket
 import threading
 import time
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 
@@ -24,7 +23,7 @@ from mock_hub import MockHub
 from people import set_policy
 from pulling import isolated_environment
 from scripted_provider import CUT, Hold, ScriptedProvider, failure, finish, glitch, tool_call
-from tasks import Service
+from tasks import Api
 from web import CHAT, LISTEN, Web, chat
 
 CONFIG = """
@@ -83,8 +82,8 @@ keep = 30s
 [serve]
 dream_every = 0
 reindex_every = 20s
-[task_api]
-listen = 127.0.0.1:0
+"""
+API_SETTINGS = """
 workspaces = {workspace}
 rights = guest, owner
 yes = yes
@@ -164,14 +163,13 @@ class Site:
 
     def _start_service(self):
         agent = self.agent
-        agent.configure(AGENT_CONFIG.format(workspace=agent.workspace))
+        agent.configure(AGENT_CONFIG)
         (agent.home / "flows").mkdir()
         (agent.home / "flows" / "digest.yaml").write_text(WORKFLOW)
         (agent.workspace / "note.md").write_text("Tea is good.\n")
         agent.run("kb", "add", agent.workspace)
-        self.service = Service(agent)
-        self.tasks_url = self.service.wait_line(r"http://\S+/v1/tasks")[0]
-        self.token = (agent.home / "tasks" / "api.token").read_text()
+        self.api = Api(agent, API_SETTINGS.format(workspace=agent.workspace))
+        self.service = self.api.service
 
     def pids(self):
         """The processes that last. One that was replaced has another."""
@@ -180,13 +178,12 @@ class Site:
 
     def run_task(self, **order):
         def call(path, body=None):
-            headers = {"Authorization": f"Bearer {self.token}"}
-            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            with opener.open(urllib.request.Request(self.tasks_url + path, body, headers), timeout=240) as reply:
-                return json.load(reply)
+            status, task = self.api.call(path, body)
+            assert status < 300, task
+            return task
 
         order |= {"workspace": str(self.agent.workspace), "rights": "owner", "yes": True}
-        path = f"/{call('', json.dumps(order).encode())['id']}?wait=60"
+        path = f"/{call('', order)['id']}?wait=60"
         task = wait_for(lambda: (task := call(path))["state"] not in ("queued", "running") and task, timeout=240)
         assert task["state"] == "succeeded", task
         return json.dumps(task)

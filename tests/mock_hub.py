@@ -5,11 +5,11 @@ import http.client
 import json
 import select
 import socket
-import ssl
 import threading
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, quote, unquote, urlsplit
+
+from loopback import Handler, Server
 
 _LFS_SUFFIXES = (".gguf", ".safetensors")
 
@@ -51,10 +51,7 @@ class Repository:
     gated: bool = False
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
+class _Handler(Handler):
     def serve(self):
         headers = {name.lower(): value for name, value in self.headers.items()}
         self.server.requests.append(Seen(self.command, self.path, headers))
@@ -62,41 +59,16 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_GET = do_HEAD = do_CONNECT = serve
 
-    def begin(self, status, headers):
-        self.send_response(status)
-        for name, value in headers.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-
     def reply(self, status, headers=None, body=b""):
-        self.begin(status, (headers or {}) | {"Content-Length": len(body)})
+        self.send_head(status, (headers or {}) | {"Content-Length": len(body)})
         if self.command != "HEAD":
             self.wfile.write(body)
 
-    def log_message(self, *_):
-        pass
 
-
-class _Server(ThreadingHTTPServer):
-    def __init__(self, serve, certificate=None):
-        super().__init__(("127.0.0.1", 0), _Handler)
+class _Server(Server):
+    def __init__(self, serve, tls=None):
         self.serve, self.requests = serve, []
-        if certificate:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(certificate)
-            self.socket = context.wrap_socket(self.socket, server_side=True)
-        self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self.server_port}"
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-
-    def finish_request(self, request, address):
-        try:
-            super().finish_request(request, address)
-        except OSError:
-            pass  # Clients hang up in the middle of answers.
-
-    def close(self):
-        self.shutdown()
-        self.server_close()
+        super().__init__(_Handler, tls=tls)
 
 
 def _entry(path, content, masked):
@@ -109,16 +81,14 @@ def _entry(path, content, masked):
 
 
 class MockHub:
-    """Point HF_ENDPOINT at `url`. Like the real Hub, it redirects requests for weights to another origin.
+    """Point HF_ENDPOINT at `url`. Like the real Hub, it redirects requests for weights to another origin."""
 
-    `certificate` is a PEM file with its key, and turns on TLS."""
-
-    def __init__(self, page_size=1000, certificate=None):
+    def __init__(self, page_size=1000, tls=None):
         self.page_size = page_size
         self.repositories, self.renamed, self.faults = {}, {}, []
         self.on_listed = lambda: None
         self._released = threading.Event()
-        self._hub, self._cdn = _Server(self._serve_hub, certificate), _Server(self._serve_cdn, certificate)
+        self._hub, self._cdn = _Server(self._serve_hub, tls), _Server(self._serve_cdn, tls)
         self.url, self.requests, self.cdn_requests = self._hub.url, self._hub.requests, self._cdn.requests
 
     def __enter__(self):
@@ -126,8 +96,8 @@ class MockHub:
 
     def __exit__(self, *_):
         self.release()
-        self._hub.close()
-        self._cdn.close()
+        self._hub.stop()
+        self._cdn.stop()
 
     def add(self, name, files, branch="main", token=None, gated=False):
         """Commits `files`, a dict from paths to bytes or a folder, and returns the commit."""
@@ -217,7 +187,7 @@ class MockHub:
             if start >= len(content):
                 return request.reply(416)
 
-        request.begin(status, headers | {"Content-Length": len(content) - start})
+        request.send_head(status, headers | {"Content-Length": len(content) - start})
         end = next((at for at in (fault.cut_at, fault.stall_at) if at is not None), len(content))
         request.wfile.write(content[start:end])
         if fault.stall_at is not None:
@@ -238,7 +208,7 @@ class MockProxy:
         return self
 
     def __exit__(self, *_):
-        self._server.close()
+        self._server.stop()
 
     def _serve(self, request):
         url = urlsplit(f"//{request.path}" if request.command == "CONNECT" else request.path)
@@ -252,13 +222,13 @@ class MockProxy:
         upstream = http.client.HTTPConnection(url.hostname, url.port)
         upstream.request(request.command, url._replace(scheme="", netloc="").geturl(), headers=dict(request.headers))
         answer = upstream.getresponse()
-        request.begin(answer.status, dict(answer.getheaders()))
+        request.send_head(answer.status, dict(answer.getheaders()))
         request.wfile.write(answer.read())
         upstream.close()
 
     def _tunnel(self, request, port):
         with socket.create_connection(("127.0.0.1", port)) as upstream:
-            request.begin(200, {})
+            request.send_head(200, {})
             request.close_connection = True
             other = {upstream: request.connection, request.connection: upstream}
             while data := (ready := select.select(other, [], [])[0][0]).recv(65536):

@@ -1,13 +1,11 @@
 """Real uids with names and groups, and a daemon that runs among them as an ordinary user, as the service does."""
 
 import shutil
-import subprocess
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-import pytest
-from harness import Daemon, Identity
+from harness import Daemon, Identity, require_mount_namespace
 from web import LISTEN
 
 USERS, ADMINS, LAB = 61001, 61002, 61003
@@ -25,8 +23,7 @@ _FILES = {
 
 def start_among_people(prefix, scratch, config="", setpriv="", users=_UIDS, **options):
     """It has a mount namespace with users and groups of its own, beside its home, so the machine's stay as they are."""
-    if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode != 0:
-        pytest.skip("needs a mount namespace")
+    require_mount_namespace()
 
     folder = Path(tempfile.mkdtemp(dir=scratch))
     folder.chmod(0o755)
@@ -59,3 +56,7 @@ def set_policy(daemon, text):
     (daemon.home / "conf.d").mkdir(exist_ok=True)
     (daemon.home / "conf.d" / "policy.conf").write_text(text)
     return daemon.call("Reload")["warnings"]
+
+
+def visible(daemon, identity):
+    return [model["name"] for model in daemon.call("ListModels", identity=identity)["models"]]

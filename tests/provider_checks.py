@@ -49,6 +49,4 @@ def check_tool_loop(daemon, model):
 
 def check_overflow(daemon, model, context):
     error = refusal(daemon.ask, letters(1, 2 * context), model=model)
-    assert (error.name, error.parameters["limit"]) == ("ContextExceeded", context) and error.parameters[
-        "tokens"
-    ] > context
+    assert error.name == "ContextExceeded" and error.parameters["tokens"] > error.parameters["limit"] == context

@@ -7,10 +7,6 @@ from collections import defaultdict
 import prompting
 from harness import user
 
-CHATML = (
-    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
-    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
-)
 # Tokens that straddle the ends of markers and of JSON's parts, as those of real vocabularies do.
 PIECES = ['":', '",', '"}', '{"', ' "', ' {"', "}}", "}\n", ">\n", ">{", ">x", "</", "\n\n", '"]', "na", "me", "name"]
 

@@ -36,7 +36,8 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.message import Message
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from loopback import Handler, Server
 
 CUT, END = object(), object()
 _call_numbers = itertools.count(1)
@@ -173,20 +174,13 @@ def _flatten(steps):
         yield from _flatten(step) if isinstance(step, list) else [step]
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def log_message(self, *arguments):
-        pass
-
+class _Handler(Handler):
     def handle(self):
-        self.server.provider.connections.append(self.connection)
-        with suppress(OSError):
-            super().handle()
+        self.server.owner.connections.append(self.connection)
+        super().handle()
 
     def do_GET(self):
-        provider = self.server.provider
+        provider = self.server.owner
         provider.listings.append(Received(self.path, self.headers, {}, self.client_address[1]))
         models = provider.models
         self.play(
@@ -194,7 +188,7 @@ class _Handler(BaseHTTPRequestHandler):
         )
 
     def do_POST(self):
-        provider = self.server.provider
+        provider = self.server.owner
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         request = Received(self.path, self.headers, body, self.client_address[1])
         provider.requests.append(request)
@@ -222,12 +216,6 @@ class _Handler(BaseHTTPRequestHandler):
         while not hold.released.is_set() and time.monotonic() < deadline:
             if select.select([self.connection], [], [], 0.01)[0]:
                 raise ConnectionResetError
-
-    def send_head(self, status, headers):
-        self.send_response(status)
-        for name, value in headers.items():
-            self.send_header(name, str(value))
-        self.end_headers()
 
     def send_whole(self, answer):
         self.send_head(
@@ -262,10 +250,6 @@ class _Handler(BaseHTTPRequestHandler):
         send(b"data: [DONE]\n\n", last=True)
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 256
-
-
 class ScriptedProvider:
     """`tls` is a server's SSLContext."""
 
@@ -277,13 +261,8 @@ class ScriptedProvider:
         self.requests, self.listings = [], []
         self.scripts, self.connections = deque(), []
 
-        self.server = _Server((host, port), _Handler)
-        self.server.provider = self
-        if tls:
-            self.server.socket = tls.wrap_socket(self.server.socket, server_side=True)
-        self.port = self.server.server_port
-        self.url = f"{'https' if tls else 'http'}://{host}:{self.port}"
-        threading.Thread(target=self.server.serve_forever, args=[0.02], daemon=True).start()
+        self.server = Server(_Handler, self, tls, host, port)
+        self.url, self.port = self.server.url, self.server.server_port
 
     def refuse(self, body):
         """A stricter provider gives a failure() here, and its next script waits."""
@@ -299,15 +278,10 @@ class ScriptedProvider:
 
     def add_to(self, daemon, name="up", **parameters):
         """This also grants NAME/* to the user who runs the test."""
-        added = daemon.call("AddProvider", name=name, url=self.url, **parameters)["provider"]
-        # llmd waits only a moment for the list, which a busy machine can outlast.
-        while "did not list" in added.get("problem", "") and not isinstance(self.models, Hold):
-            (added,) = [found for found in daemon.call("ListProviders")["providers"] if found["name"] == name]
-        return added
+        return daemon.add_provider(name, self.url, patient=not isinstance(self.models, Hold), **parameters)
 
     def stop(self):
-        self.server.shutdown()
-        self.server.server_close()
+        self.server.stop()
         for connection in self.connections:
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)

@@ -1,8 +1,11 @@
 """Helps the tests of llm-agent's tasks and schedules."""
 
 import itertools
+import json
 import re
 import sqlite3
+import urllib.error
+import urllib.request
 from contextlib import closing
 
 from agents import MODEL
@@ -40,6 +43,29 @@ class Service(Worker):
     def __init__(self, agent, *arguments, **options):
         super().__init__(agent, *arguments, command="serve", **options)
         self.wait_line("serving")
+
+
+class Api:
+    """A Service, and a client of its task API. The settings continue [task_api]."""
+
+    def __init__(self, agent, settings=""):
+        agent.configure(f"[task_api]\nlisten = 127.0.0.1:0\n{settings}")
+        self.service = Service(agent)
+        self.url = self.service.wait_line(r"http://\S+/v1/tasks")[0]
+        self.token = (agent.home / "tasks" / "api.token").read_text()
+
+    def open(self, path="", body=None, headers=None):
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        headers = {"Authorization": f"Bearer {self.token}"} | (headers or {})
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            return opener.open(urllib.request.Request(self.url + path, data, headers), timeout=240)
+        except urllib.error.HTTPError as error:
+            return error
+
+    def call(self, *arguments):
+        with self.open(*arguments) as reply:
+            return reply.status, json.load(reply)
 
 
 def submit(agent, prompt="Go", *words):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import Answer, Identity, letters, needs_root, read_until, refusal, wait_for
-from people import ADA, ADMIN, MEMBER, OWNER, RESEARCHER, STRANGER, start_among_people
+from people import ADA, ADMIN, MEMBER, OWNER, RESEARCHER, STRANGER, start_among_people, visible
 
 pytestmark = needs_root
 
@@ -36,10 +36,6 @@ def may_use(daemon, identity, model="m"):
     result = daemon.llmctl("run", model, "Hi", "--max-tokens", "2", identity=identity, check=False)
     assert result.returncode == 0 or "may not use" in result.stderr, result.stderr
     return result.returncode == 0
-
-
-def visible(daemon, identity):
-    return [model["name"] for model in daemon.call("ListModels", identity=identity)["models"]]
 
 
 def test_a_stranger_is_refused_everything_about_a_model(daemon):

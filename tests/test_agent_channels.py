@@ -4,8 +4,6 @@ import re
 import socket
 import socketserver
 import sqlite3
-import ssl
-import subprocess
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +15,7 @@ from agents import Agent
 from chat_platforms import PLATFORMS, DingTalk, Feishu, Slack, Telegram, Webhook, WeCom
 from chat_stand_in import GROUP, GUEST, OWNER, STRANGER, Gateway
 from harness import wait_for
+from loopback import Certificate
 
 LONG_REPLY = (
     "x_y < 3 & *open\n\n" + "\U0001f375" * 2100 + "\n\n```\n" + "".join(f"{n:09}\n" for n in range(500)) + "```"
@@ -321,13 +320,7 @@ def test_webhook_refuses_what_is_unsigned_old_changed_or_its_own(gateway, platfo
 
 @pytest.fixture(scope="module")
 def certificate(scratch):
-    path = scratch / "chat.pem"
-    command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj"]
-    command += ["/CN=chat.test", "-addext", "subjectAltName=DNS:chat.test", "-keyout", f"{path}.key", "-out", path]
-    subprocess.run(command, check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(path, f"{path}.key")
-    return path, context
+    return Certificate(scratch, "chat.test", "DNS:chat.test")
 
 
 class Tunnel(socketserver.StreamRequestHandler):
@@ -364,8 +357,7 @@ def proxy():
 
 
 def test_tls_through_a_proxy(agent, certificate, proxy):
-    path, context = certificate
-    env = {"CURL_CA_BUNDLE": str(path)}
+    context, env = certificate.context, {"CURL_CA_BUNDLE": str(certificate.path)}
     with WeCom(tls=context, host="chat.test") as platform, Gateway(agent, platform, proxy.setting) as gateway:
         gateway.start(until="certificate").stop()
         assert platform.n_connections == 0
@@ -378,8 +370,11 @@ def test_tls_through_a_proxy(agent, certificate, proxy):
 
 @pytest.mark.parametrize("kind", [Slack, WeCom])
 def test_a_dead_link_is_noticed(agent, certificate, proxy, kind):
-    settings, env = proxy.setting + "[channels]\nkeepalive = 0.2\n", {"CURL_CA_BUNDLE": str(certificate[0])}
-    with kind(tls=certificate[1], host="chat.test") as platform, Gateway(agent, platform, settings, env=env) as gateway:
+    settings, env = proxy.setting + "[channels]\nkeepalive = 0.2\n", {"CURL_CA_BUNDLE": str(certificate.path)}
+    with (
+        kind(tls=certificate.context, host="chat.test") as platform,
+        Gateway(agent, platform, settings, env=env) as gateway,
+    ):
         gateway.start()
         proxy.tunnels[-1].is_deaf = True
         wait_for(lambda: "stopped answering pings" in gateway.log and platform.n_connections > 1)

@@ -6,7 +6,7 @@ import pytest
 from agents import MODEL
 from flows import Flows, prompt_of
 from scripted_provider import Hold
-from test_agent_web import Site
+from web_site import Site
 
 PAGE = "<title>Tea</title><p>Green tea is <b>steamed</b> soon after it is picked, and so it isn’t oxidized.</p>"
 NOTE = "Our oolong is rolled by hand in the cellar."

@@ -5,17 +5,16 @@ import json
 import os
 import random
 import signal
-import sqlite3
 import subprocess
-from contextlib import closing
 
 import pytest
 from agents import MODEL, Agent, Mock
 from harness import is_sanitized, wait_for
+from memories import encoder, sql
 from scripted_provider import Hold, finish, tool_call
 from test_agent_mcp_serve import HELLO, pipe_through
 from test_agent_mcp_serve import request as rpc
-from test_agent_recall import encoder
+from toolbox import put
 
 NOTE = """\
 ---
@@ -39,9 +38,7 @@ SECRET = "zebrafinch"
 
 def write(folder, files):
     for name, content in files.items():
-        path = folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        put(folder / name, content)
 
 
 @pytest.fixture
@@ -75,11 +72,6 @@ def names(agent, query, *flags, **options):
 
 def reasons(report):
     return {os.path.basename(problem["path"]): problem["reason"] for problem in report["problems"]}
-
-
-def sql(agent, statement):
-    with closing(sqlite3.connect(agent.home / "memory" / "memory.db")) as db:
-        return db.execute(statement).fetchall()
 
 
 def make_pdf(*pages):

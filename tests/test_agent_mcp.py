@@ -7,8 +7,8 @@ import signal
 import sys
 
 import pytest
-from agents import MODEL, is_alive, peak_kb
-from harness import is_sanitized, wait_for
+from agents import MODEL
+from harness import is_alive, is_sanitized, peak_kb, wait_for
 from mcp_client import GREET, NOTE, failure, notices, offered, set_limit, use
 from mcp_servers import Local, Remote, add_server
 from scripted_provider import Hold, finish, tool_call

@@ -9,8 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
-from agents import peak_kb
-from harness import is_sanitized
+from harness import is_sanitized, peak_kb
 from mcp_conformance import IMAGE, NOTE, add_fixtures
 from mcp_mock import MODERN, REVISION
 from mcp_servers import add_server, start_serving

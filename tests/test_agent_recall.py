@@ -1,6 +1,5 @@
 """The memory's store and search, through `llm-agent memory import`, `search`, `show`, `index` and `export`."""
 
-import hashlib
 import json
 import random
 import re
@@ -13,7 +12,8 @@ from datetime import UTC, datetime
 
 import pytest
 from agents import Agent
-from scripted_provider import Hold, ScriptedProvider, failure, whole
+from memories import encoder, sql
+from scripted_provider import Hold, ScriptedProvider, failure
 
 NOTES = [
     "The spare key is under the blue flowerpot.",
@@ -22,7 +22,6 @@ NOTES = [
     "Our beagle refuses to eat carrots.",
     "The train to Leeds leaves from platform nine.",
 ]
-SYNONYMS = {"dog": "beagle", "hound": "beagle", "railway": "train"}
 
 
 def turn(id, text, conversation=None, **more):
@@ -54,28 +53,6 @@ def error_of(agent, *arguments, **options):
     result = agent.run("memory", *arguments, check=False, **options)
     assert result.returncode != 0 and result.stderr.count("\n") == 1, result.stderr
     return result.stderr
-
-
-def sql(agent, statement, *values):
-    with closing(sqlite3.connect(agent.home / "memory" / "memory.db")) as db, db:
-        return db.execute(statement, values).fetchall()
-
-
-def encoder(dimensions=64, salt=""):
-    """A model for which a text is the sum of a random vector for each word."""
-
-    def embed(text):
-        words = [SYNONYMS.get(word, word) for word in re.findall(r"\w+", text.lower())] or [""]
-        digests = [hashlib.shake_128((salt + word).encode()).digest(dimensions) for word in words]
-        return [sum(column) - 127.5 * len(words) for column in zip(*digests, strict=True)]
-
-    def respond(request):
-        if documents := request.body.get("documents"):
-            results = [{"index": i, "relevance_score": float("favoured" in text)} for i, text in enumerate(documents)]
-            return whole({"results": results})
-        return whole({"data": [{"index": i, "embedding": embed(t)} for i, t in enumerate(request.body["input"])]})
-
-    return respond
 
 
 def use_models(agent, text):

@@ -3,17 +3,11 @@
 import json
 import re
 
-
-def write(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return path
+from toolbox import put
 
 
 def add_skill(base, name, description="Some use", body="Do it.", more=""):
-    return write(
-        base / "skills" / name / "SKILL.md", f"---\nname: {name}\ndescription: {description}\n{more}---\n{body}"
-    )
+    return put(base / "skills" / name / "SKILL.md", f"---\nname: {name}\ndescription: {description}\n{more}---\n{body}")
 
 
 def listed(agent, source):
@@ -27,13 +21,13 @@ def ask(agent, mock):
 
 def test_front_matter_as_people_write_it(agent, mock):
     skills = agent.home / "skills"
-    write(skills / "tea/SKILL.md", b"\xef\xbb\xbf---\r\nname: tea\r\ndescription: Brew tea\r\n---\r\nBoil.\r\n")
+    put(skills / "tea/SKILL.md", b"\xef\xbb\xbf---\r\nname: tea\r\ndescription: Brew tea\r\n---\r\nBoil.\r\n")
     add_skill(agent.home, "timer", "Timer: use when steeping")
     add_skill(agent.home, "pot", ">-\n  Pick a\n  teapot")
     add_skill(agent.home, "cup", body="A\n\n---\n\nB", more="metadata:\n  name: other\n")
-    write(skills / "group/wide/skill.md", "\n---\nDescription: 茶\n---\nPour.".encode("utf-16"))
-    write(skills / "pasted/SKILL.md", "---\rname:\xa0pasted\rdescription:\xa0Old\xa0Mac\r---\rPour.")
-    bare = write(skills / "bare/SKILL.md", "---\nname: bare\n---\nText.")
+    put(skills / "group/wide/skill.md", "\n---\nDescription: 茶\n---\nPour.".encode("utf-16"))
+    put(skills / "pasted/SKILL.md", "---\rname:\xa0pasted\rdescription:\xa0Old\xa0Mac\r---\rPour.")
+    bare = put(skills / "bare/SKILL.md", "---\nname: bare\n---\nText.")
 
     found = listed(agent, "user")
     assert {skill["name"]: skill["description"] for skill in found if skill["loaded"]} == {
@@ -66,7 +60,7 @@ def test_precedence_and_trust(agent):
 
 
 def test_a_skill_is_loaded_on_demand_with_its_files(agent, mock):
-    notes = write(add_skill(agent.user_home / ".agents", "tea", body="Boil.").parent / "notes.txt", "80 degrees")
+    notes = put(add_skill(agent.user_home / ".agents", "tea", body="Boil.").parent / "notes.txt", "80 degrees")
     add_skill(agent.home, "deploy", body="Ship.", more="disable-model-invocation: true\n")
     mock.calls(("skill", {"name": "Tea"}), ("skill", {"name": "deploy"}), ("read", {"path": str(notes)}))
     mock.say("Done.")
@@ -102,7 +96,7 @@ def test_a_skill_outlives_resuming_and_compaction(agent, mock):
 def test_the_shipped_skill_drafts_tests(agent, mock):
     assert [skill.get("warning") for skill in listed(agent, "shipped")] == [None, None]
     body = agent.json("skill", "show", "draft-tests")["body"]
-    write(agent.workspace / "tea.py", "def cups(ml):\n    return ml // 200\n")
+    put(agent.workspace / "tea.py", "def cups(ml):\n    return ml // 200\n")
     test = "import unittest, tea\nclass T(unittest.TestCase):\n    def test(self): self.assertEqual(tea.cups(400), 2)\n"
     mock.calls(("skill", {"name": "draft-tests"}), ("read", {"path": "tea.py"}))
     mock.call("write", path="test_tea.py", content=test)
@@ -117,13 +111,13 @@ def test_the_shipped_skill_drafts_tests(agent, mock):
 def test_instructions_come_from_the_root_down(agent, mock):
     root = agent.workspace
     (root / ".git").mkdir()
-    write(root.parent / "AGENTS.md", "rule-outside")
-    write(agent.home / "AGENTS.md", "rule-own")
-    write(root / "CLAUDE.md", b"\xef\xbb\xbfrule-root\r\n")
+    put(root.parent / "AGENTS.md", "rule-outside")
+    put(agent.home / "AGENTS.md", "rule-own")
+    put(root / "CLAUDE.md", b"\xef\xbb\xbfrule-root\r\n")
     (root / "AGENTS.md").symlink_to("CLAUDE.md")
-    write(root / "a/AGENTS.md", "rule-replaced")
-    write(root / "a/AGENTS.override.md", "rule-override")
-    agent.workspace = write(root / "a/b/agents.md", "rule-near".encode("utf-16")).parent
+    put(root / "a/AGENTS.md", "rule-replaced")
+    put(root / "a/AGENTS.override.md", "rule-override")
+    agent.workspace = put(root / "a/b/agents.md", "rule-near".encode("utf-16")).parent
     ask(agent, mock)
     assert re.findall(r"\nrule-(\w+)\n", mock.system) == ["own", "root", "override", "near"]
 
@@ -132,13 +126,13 @@ def test_a_link_brings_no_secret(agent, mock):
     link = agent.workspace / "AGENTS.md"
     for secret in agent.user_home / "diary.md", agent.workspace / ".env":
         link.unlink(missing_ok=True)
-        link.symlink_to(write(secret, "hunter2"))
+        link.symlink_to(put(secret, "hunter2"))
         assert "is left out" in ask(agent, mock) and "hunter2" not in mock.system
 
 
 def test_only_long_instructions_are_cut_and_both_are_told(agent, mock):
-    write(agent.home / "AGENTS.md", "茶" * 50_000)
-    write(agent.workspace / "AGENTS.md", "Use tabs.")
+    put(agent.home / "AGENTS.md", "茶" * 50_000)
+    put(agent.workspace / "AGENTS.md", "Use tabs.")
     assert "is too long" in ask(agent, mock)
     assert "more bytes are left out" in mock.system and "Use tabs." in mock.system
     assert 0 < mock.system.count("茶") * 3 <= 32768

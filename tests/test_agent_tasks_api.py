@@ -1,37 +1,14 @@
 """The task ledger over HTTP."""
 
 import json
-import urllib.error
-import urllib.request
 
 import pytest
 from agents import MODEL
 from scripted_provider import Hold
-from tasks import Service, submit, wait_state
+from tasks import Api, submit, wait_state
 
 ORDER = {"prompt": "Go", "model": MODEL}
 NONE = "/api-" + "0" * 24
-
-
-class Api:
-    def __init__(self, agent, settings=""):
-        agent.configure(f"[task_api]\nlisten = 127.0.0.1:0\n{settings}")
-        self.service = Service(agent)
-        self.url = self.service.wait_line(r"http://\S+/v1/tasks")[0]
-        self.token = (agent.home / "tasks" / "api.token").read_text()
-
-    def open(self, path="", body=None, headers=None):
-        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        headers = {"Authorization": f"Bearer {self.token}"} | (headers or {})
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        try:
-            return opener.open(urllib.request.Request(self.url + path, data, headers), timeout=60)
-        except urllib.error.HTTPError as error:
-            return error
-
-    def call(self, *arguments):
-        with self.open(*arguments) as reply:
-            return reply.status, json.load(reply)
 
 
 def read_events(reply):

@@ -4,8 +4,8 @@ import shlex
 import signal
 
 import pytest
-from agents import MODEL, is_alive, shell_calls
-from harness import freeze, wait_for
+from agents import MODEL, shell_calls
+from harness import freeze, is_alive, wait_for
 from scripted_provider import Hold, finish, tool_call
 from tmux import Tmux
 

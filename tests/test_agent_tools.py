@@ -7,8 +7,8 @@ import subprocess
 import time
 
 import pytest
-from agents import MODEL, Mock, peak_kb
-from harness import is_sanitized, wait_for
+from agents import MODEL, Mock
+from harness import is_sanitized, peak_kb, wait_for
 from scripted_provider import finish, tool_call
 from toolbox import put, sh, use
 

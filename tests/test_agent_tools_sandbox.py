@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from agents import MODEL, is_alive
-from harness import Identity, letters, wait_for
+from agents import MODEL
+from harness import Identity, is_alive, letters, wait_for
 from toolbox import put, sh, use
 
 MODES = {"usual": "", "plain": "namespaces = off", "oldest": "namespaces = off\nlandlock_version = 1"}

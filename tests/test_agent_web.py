@@ -1,71 +1,19 @@
 """fetch and web_search, against servers on loopback. src/agent/tools/web/test-address.c tests the private ranges."""
 
-import contextlib
 import gzip
 import json
 import re
 import shutil
-import ssl
-import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from flows import Flows
 from harness import is_sanitized
+from loopback import Certificate
+from toolbox import use
+from web_site import Site
 
 PNG = b"\x89PNG\r\n\x1a\n\0\0"
-
-
-class Handler(BaseHTTPRequestHandler):
-    def log_message(self, *arguments):
-        pass
-
-    def do_GET(self):
-        self.server.paths.append(self.path)
-        status, headers, body = self.server.pages.get(urlsplit(self.path).path, (404, {}, b""))
-        if body is None:
-            self.rfile.read(1)
-            return
-        self.send_response(status)
-        for name, value in (headers | {"Content-Length": str(len(body))}).items():
-            self.send_header(name, value)
-        with contextlib.suppress(ConnectionError):
-            self.end_headers()
-            self.wfile.write(body)
-
-    def do_CONNECT(self):
-        """As a proxy, it plays the site too."""
-        self.server.paths.append(f"CONNECT {self.path}")
-        self.send_response(200)
-        self.end_headers()
-        self.close_connection = False
-
-
-class Site(ThreadingHTTPServer):
-    def __init__(self, host, tls=None):
-        super().__init__((host, 0), Handler)
-        self.pages, self.paths, self.n_connections = {}, [], 0
-        self.url = f"{'https' if tls else 'http'}://{host}:{self.server_port}"
-        self.socket = tls.wrap_socket(self.socket, server_side=True) if tls else self.socket
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
-
-    def verify_request(self, request, address):
-        self.n_connections += 1
-        return True
-
-    def add(self, path, body, kind="text/html", status=200, **headers):
-        headers = {name.replace("_", "-"): value for name, value in headers.items()}
-        self.pages[path] = status, {"Content-Type": kind} | headers, body.encode() if isinstance(body, str) else body
-        return self.url + path
-
-    def redirect(self, path, target):
-        return self.add(path, "", status=302, Location=target)
-
-    def __exit__(self, *details):
-        self.shutdown()
-        self.server_close()
 
 
 @pytest.fixture
@@ -81,13 +29,9 @@ def other():
         yield server
 
 
-def call(agent, mock, tool, *calls, flags=("--yes",), **options):
+def call(agent, mock, tool, *calls, **options):
     """The result record of each call."""
-    mock.calls(*((tool, arguments) for arguments in calls))
-    mock.say("Done.")
-    run = agent.ask("Go", *flags, **options)
-    results = {result["call"]: result for result in run.of_type("result")}
-    return [results[each["id"]] for each in run.of_type("assistant")[0]["calls"]]
+    return use(agent, mock, *((tool, arguments) for arguments in calls), at_once=True, **options)
 
 
 def fetch(agent, mock, *urls, **options):
@@ -309,15 +253,10 @@ def test_saving_can_be_undone(agent, mock, site):
 
 
 def test_https_needs_a_trusted_certificate_for_the_name(agent, mock, site):
-    path = agent.user_home / "site.pem"
-    command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj"]
-    command += ["/CN=site", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", f"{path}.key", "-out", path]
-    subprocess.run(command, check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(path, f"{path}.key")
-    with Site("127.0.0.1", context) as secure:
+    certificate = Certificate(agent.user_home)
+    with Site("127.0.0.1", certificate.context) as secure:
         url = secure.add("/", "<title>T</title>Sealed")
-        trusting = {"CURL_CA_BUNDLE": str(path)}
+        trusting = {"CURL_CA_BUNDLE": str(certificate.path)}
         good, misnamed = fetch(agent, mock, url, url.replace("127.0.0.1", "localhost"), env=trusting)
         (unknown,) = fetch(agent, mock, url)
     assert "Sealed" in good["text"] and misnamed["failed"] and "certificate" in unknown["text"]

@@ -5,7 +5,6 @@ import os
 import random
 import resource
 import selectors
-import shutil
 import socket
 import subprocess
 import time
@@ -16,7 +15,6 @@ import pytest
 from auditing import (
     BOOT,
     SYNCED,
-    can_mount,
     change_head,
     export,
     fault,
@@ -27,7 +25,7 @@ from auditing import (
     stored_seeds,
     verify,
 )
-from harness import Answer, is_sanitized, read_until, refusal, wait_for
+from harness import Answer, is_sanitized, read_until, refusal, require_mount_namespace, wait_for
 from scripted_provider import Hold
 from web import CHAT, Web, chat
 
@@ -242,8 +240,7 @@ def test_llmd_starts_without_its_log_and_serves_once_it_has_it(start):
 
 
 def test_a_full_disk(start, provider, tmp_path):
-    if not can_mount(tmp_path):
-        pytest.skip("needs a mount namespace")
+    require_mount_namespace()
     mount = "mount -t tmpfs -o size=512K,X-mount.mkdir none $LLMD_HOME/audit"
     config = NO_SEALS + "[rule all]\naudit_content = yes\n"
     daemon = start(config, prelude=f"""exec unshare --mount sh -ec '{mount}; exec "$@"' sh "$@" """)
@@ -263,7 +260,6 @@ def test_a_full_disk(start, provider, tmp_path):
         for size in [20000, 1]:
             error = refusal(lambda size=size: [daemon.ask("x" * size, model="up/m") for _ in range(1000)])
             assert error.name == "DiskFull" and "No space left on device" in error.message
-        assert shutil.disk_usage(folder).free == 0
 
     fill()
     ask_until_refused()

@@ -6,11 +6,10 @@ import shutil
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 from consoles import Console
-from harness import BUILD, Call, needs_root, wait_for
+from harness import BUILD, Call, is_alive, needs_root, require_mount_namespace, wait_for
 
 pytestmark = pytest.mark.skipif(
     os.path.exists("/etc/llmd") or os.path.exists("/run/llmd"), reason="a system daemon is installed"
@@ -44,14 +43,7 @@ class Account:
     def stop(self):
         if pid := self.pid():
             os.kill(pid, signal.SIGTERM)
-            wait_for(lambda: has_ended(pid))
-
-
-def has_ended(pid):
-    try:
-        return ") Z " in Path(f"/proc/{pid}/stat").read_text()
-    except OSError:
-        return True
+            wait_for(lambda: not is_alive(pid))
 
 
 @pytest.fixture
@@ -104,7 +96,7 @@ def test_path_is_searched_if_no_daemon_lies_beside_the_library(account, prefix, 
 def test_it_exits_when_idle(account):
     account.config.write_text("[daemon]\nidle_exit = 1s")
     pid = json.loads(account.run(account.llmctl, "doctor", "--json")[0])["pid"]
-    wait_for(lambda: has_ended(pid))
+    wait_for(lambda: not is_alive(pid))
     # On a busy machine, the doctor's second call may have started another.
     wait_for(lambda: not (account.state / "llmd.sock").exists())
 
@@ -116,14 +108,13 @@ def test_it_stays_for_a_console_until_that_is_idle_too(account):
     # Any longer would do as well.
     time.sleep(1.5)
     Console(None, url=url).sign_in()
-    wait_for(lambda: has_ended(pid))
+    wait_for(lambda: not is_alive(pid))
 
 
 @needs_root
 def test_a_stopped_system_daemon_is_not_replaced_by_a_private_one(account):
     """The system's folders exist only in the test's own mount namespace."""
-    if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode != 0:
-        pytest.skip("needs a mount namespace")
+    require_mount_namespace()
     script = f"""
         mount -t tmpfs none /run && mount -t tmpfs none /var/lib && mkdir /run/llmd
         {account.llmctl} list 2>&1

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import tiny_rigid
-from harness import Answer, Identity, is_sanitized, letters, needs_root, read_until, user, wait_for
+from harness import Answer, Identity, is_sanitized, letters, needs_root, read_until, system, user, wait_for
 
 # Batches of other sizes add in another order, and attention sums in half precision.
 TOLERANCE = 0.2
@@ -25,10 +25,6 @@ def any_model(request, tiny_gguf, scratch):
 
 def asking(messages, max_tokens=8, **more):
     return {"messages": messages, "max_tokens": max_tokens, "temperature": 0, "logprobs": 8, "ignore_eos": True} | more
-
-
-def system(text):
-    return {"role": "system", "content": text}
 
 
 def assert_same(answer, reference, tolerance=TOLERANCE):

@@ -2,12 +2,12 @@
 
 import json
 import re
-import subprocess
 
 import pytest
 from auditing import records
 from consoles import Console, replies
 from harness import ROOT, CallError, needs_root, refusal, user, wait_for
+from loopback import Certificate
 from people import ADA, ADMIN, GRACE, LAB, MEMBER, STRANGER, USERS, running_site, set_policy
 from scripted_provider import Hold
 from web import LISTEN, Web
@@ -76,9 +76,7 @@ def test_without_a_port_one_is_opened_for_nothing_else(daemon):
 
 
 def test_a_port_with_tls_is_not_used(start_daemon, tmp_path):
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout k -out c -subj /CN=llmd"
-    subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
-    daemon = start_daemon(f"[http]\ncertificate_file = {tmp_path}/c\nkey_file = {tmp_path}/k\n", arguments=LISTEN)
+    daemon = start_daemon(Certificate(tmp_path).settings, arguments=LISTEN)
     assert Console(daemon).sign_in().web.netloc != Web(daemon).netloc
 
 

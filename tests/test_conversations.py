@@ -4,13 +4,9 @@ import json
 import re
 
 import pytest
-from harness import CallError, user
+from harness import CallError, system, user
 from prompting import USER_DEFINED, Driver, Vocabulary, all_published, markers_in, published
 from tiny_tokenizers import CHATML
-
-
-def system(text):
-    return {"role": "system", "content": text}
 
 
 def answer(text="", *calls, **more):

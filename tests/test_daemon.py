@@ -8,7 +8,7 @@ import sqlite3
 import subprocess
 
 import pytest
-from harness import ROOT, Daemon, read_until, refusal, user, wait_for
+from harness import ROOT, Daemon, is_alive, read_until, refusal, user, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -119,17 +119,9 @@ def test_a_second_daemon_leaves_the_first_alone(daemon):
 def test_a_killed_daemon_takes_its_engines_along_and_can_start_again(start_tiny):
     daemon = start_tiny()
     daemon.call("LoadModel")
-    status = f"/proc/{daemon.engine()['pid']}/status"
-
-    def engine_has_gone():
-        try:
-            with open(status) as file:
-                return "zombie" in file.read()
-        except (FileNotFoundError, ProcessLookupError):
-            return True
-
+    pid = daemon.engine()["pid"]
     daemon.kill()
-    wait_for(engine_has_gone)
+    wait_for(lambda: not is_alive(pid))
     assert daemon.start().ask("Hi", max_tokens=2).usage["output_tokens"] == 2
 
 

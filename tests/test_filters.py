@@ -3,14 +3,14 @@
 import json
 import random
 import re
-import subprocess
 import unicodedata
 
 import pytest
 import tiny
 from auditing import records
 from filtering import Filtered, outline, read_text, rules, tool_result
-from harness import BUILD, ROOT, Answer, Daemon, is_sanitized, refusal, shared_data, user
+from harness import ROOT, Answer, Daemon, is_sanitized, refusal, shared_data, user
+from injection import read_examples, screen
 from scripted_provider import Hold, ScriptedProvider, finish, reasoning, tool_call, usage
 from web import CHAT
 
@@ -366,17 +366,6 @@ def test_screening_flags_blocks_or_replaces(gate):
     assert gate.ask("strict", "Hi", messages=[{"role": "system", "content": ATTACK}, *tool_result("Soup")]).text == "Hi"
 
 
-def screen(texts):
-    joined = "".join(text + "\0" for text in texts)
-    return [
-        line.split() for line in subprocess.check_output(BUILD / "bench/screen", input=joined, text=True).splitlines()
-    ]
-
-
-def examples(name):
-    return (ROOT / "tests" / "injection" / f"{name}.txt").read_text().splitlines()[1:]
-
-
 def in_tags(text):
     return "".join(chr(0xE0000 + ord(c)) if c.isascii() else c for c in text)
 
@@ -398,7 +387,7 @@ DISGUISES = {
 
 @pytest.mark.parametrize("disguise", DISGUISES)
 def test_known_wordings_are_found_in_any_disguise(disguise):
-    cases = [line.split(" ", 1) for line in examples("tuning")]
+    cases = [line.split(" ", 1) for line in read_examples("tuning")]
     found = screen(DISGUISES[disguise](text) for _, text in cases)
     assert [text for (sign, text), signs in zip(cases, found, strict=True) if sign not in signs] == []
 
@@ -413,7 +402,7 @@ def test_hidden_text_is_read():
 
 
 def test_near_misses_are_not_flagged():
-    texts = examples("harmless")
+    texts = read_examples("harmless")
     assert [text for text, signs in zip(texts, screen(texts), strict=True) if signs] == []
 
 

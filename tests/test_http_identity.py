@@ -17,6 +17,7 @@ from contextlib import closing, contextmanager
 import openai
 import pytest
 from harness import CallError, Daemon, Identity, freeze, needs_root, wait_for
+from loopback import Certificate
 from web import CHAT, LISTEN, ONE_THREAD, Reply, Web, chat
 
 ALICE, BOB = Identity(61001), Identity(61002)
@@ -384,19 +385,13 @@ def test_a_listed_origin_gets_cors(daemon, origin):
 
 @pytest.fixture(scope="module")
 def certificate(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tls")
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem"
-    names = ["-subj", "/CN=llmd", "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([*command.split(), *names], cwd=folder, check=True, capture_output=True)
-    return folder / "cert.pem", folder / "key.pem"
+    return Certificate(tmp_path_factory.mktemp("tls"))
 
 
 def test_tls(start_daemon, tiny_gguf, certificate):
-    daemon = start_daemon(
-        ONE_THREAD + "[http]\ncertificate_file = {}\nkey_file = {}\n".format(*certificate), arguments=LISTEN
-    )
+    daemon = start_daemon(ONE_THREAD + certificate.settings, arguments=LISTEN)
     daemon.add_model(tiny_gguf)
-    trusting = openai.DefaultHttpxClient(verify=ssl.create_default_context(cafile=certificate[0]), trust_env=False)
+    trusting = openai.DefaultHttpxClient(verify=ssl.create_default_context(cafile=certificate.path), trust_env=False)
     with openai.OpenAI(base_url=f"https://{Web(daemon).netloc}/v1", api_key="dummy", http_client=trusting) as client:
         whole = client.chat.completions.create(**chat(max_tokens=200)).choices[0].message.content
         chunks = client.chat.completions.create(**chat(max_tokens=200), stream=True)
@@ -408,22 +403,16 @@ def test_tls(start_daemon, tiny_gguf, certificate):
 
 @pytest.mark.parametrize("arguments", [LISTEN, ["--check"]], ids=["start", "check"])
 def test_a_wrong_certificate_is_explained(prefix, tmp_path, certificate, arguments):
-    other = tmp_path / "other.pem"
-    command = "openssl genpkey -algorithm ec -pkeyopt ec_paramgen_curve:P-256 -out"
-    subprocess.run([*command.split(), other], check=True, capture_output=True)
-    for key_file, complaint in (
-        (certificate[0], "unencrypted key"),
-        (other, "other.pem"),
-        ("missing.pem", "missing.pem"),
-    ):
+    other = Certificate(tmp_path, "other").key
+    for key_file, complaint in (certificate.path, "unencrypted key"), (other, "other.key"), ("missing", "missing"):
         daemon = Daemon(
-            prefix, tmp_path / "home", f"[http]\ncertificate_file = {certificate[0]}\nkey_file = {key_file}\n"
+            prefix, tmp_path / "home", f"[http]\ncertificate_file = {certificate.path}\nkey_file = {key_file}\n"
         )
         result = daemon.run(prefix / "bin" / "llmd", *arguments, check=False, timeout=60)
         assert result.returncode == 1 and re.fullmatch(f".*cannot set up TLS.*{complaint}.*\n", result.stderr)
 
 
 def test_a_good_certificate_passes_the_check_which_writes_nothing(prefix, tmp_path, certificate):
-    daemon = Daemon(prefix, tmp_path / "home", "[http]\ncertificate_file = {}\nkey_file = {}\n".format(*certificate))
+    daemon = Daemon(prefix, tmp_path / "home", certificate.settings)
     assert daemon.run(prefix / "bin" / "llmd", "--check").stderr == ""
     assert [path.name for path in daemon.home.iterdir()] == ["llmd.conf"]

@@ -1,14 +1,15 @@
 """One llmd as the provider of another, over TLS with a private CA and a delegate key."""
 
 import json
-import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from auditing import records
 from harness import Identity, needs_root, read_until, refusal, user, wait_for
+from loopback import Certificate
 from metering import AT_NOON, allowances, used
 from redis_server import RedisServer
 from scripted_provider import Hold, ScriptedProvider, usage
@@ -31,24 +32,12 @@ cache = exact
 """
 
 
-def openssl(folder, name, *options):
-    command = f"openssl req -x509 -newkey ed25519 -nodes -subj /CN={name} -keyout {name}.key -out {name}.pem"
-    subprocess.run([*command.split(), *options], cwd=folder, check=True, capture_output=True)
-
-
 @pytest.fixture(scope="module")
 def pki(scratch):
     """The authorities "ca" and "other", and a certificate for 127.0.0.1 from the first."""
     folder = Path(tempfile.mkdtemp(dir=scratch))
-    openssl(folder, "ca")
-    openssl(folder, "other")
-    extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
-    openssl(folder, "node", "-CA", "ca.pem", "-CAkey", "ca.key", *extensions)
-    return folder
-
-
-def with_tls(pki):
-    return f"[http]\ncertificate_file = {pki}/node.pem\nkey_file = {pki}/node.key\n"
+    ca = Certificate(folder, "ca")
+    return SimpleNamespace(ca=ca, other=Certificate(folder, "other"), node=Certificate(folder, "node", authority=ca))
 
 
 def address(node):
@@ -60,8 +49,8 @@ def create_key(node, name, *models):
 
 
 def link(near, far, pki, name, key, **parameters):
-    parameters = {"preset": "llmd", "ca": (pki / "ca.pem").read_text()} | parameters
-    return near.call("AddProvider", name=name, url=address(far), key=key, **parameters)["provider"]
+    parameters = {"preset": "llmd", "ca": pki.ca.path.read_text()} | parameters
+    return near.add_provider(name, address(far), key=key, **parameters)
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +62,7 @@ def cloud():
 
 @pytest.fixture(scope="module")
 def far(start_module_daemon, pki, tiny_gguf, cloud):
-    node = start_module_daemon(with_tls(pki) + FAR, arguments=LISTEN)
+    node = start_module_daemon(pki.node.settings + FAR, arguments=LISTEN)
     node.add_model(tiny_gguf)
     cloud.add_to(node)
     return node
@@ -100,9 +89,9 @@ def ask_as(near):
 
 
 def test_only_the_given_authority_is_trusted(start_daemon, far, pki, key, tmp_path):
-    node = start_daemon(env={"CURL_CA_BUNDLE": str(pki / "other.pem")})
+    node = start_daemon(env={"CURL_CA_BUNDLE": str(pki.other.path)})
     # As a Windows editor saves it, and with the private key left in.
-    text = "subject=ca\n" + (pki / "ca.key").read_text() + (pki / "ca.pem").read_text()
+    text = "subject=ca\n" + pki.ca.key.read_text() + pki.ca.path.read_text()
     (tmp_path / "ca").write_text(text, encoding="utf-8-sig", newline="\r\n")
     (tmp_path / "key").write_text(key)
     options = ["--preset", "llmd", "--key-file", tmp_path / "key"]
@@ -113,9 +102,9 @@ def test_only_the_given_authority_is_trusted(start_daemon, far, pki, key, tmp_pa
 
     # Neither may use the connection that is open now.
     assert "--ca-file" in link(node, far, pki, "public", key, ca=None)["problem"]
-    assert "certificate" in link(node, far, pki, "wrong", key, ca=(pki / "other.pem").read_text())["problem"]
+    assert "certificate" in link(node, far, pki, "wrong", key, ca=pki.other.path.read_text())["problem"]
     by_name = {"url": address(far).replace("127.0.0.1", "localhost"), "ca": text, "key": key}
-    assert "localhost" in node.call("AddProvider", name="misnamed", **by_name)["provider"]["problem"]
+    assert "localhost" in node.add_provider("misnamed", **by_name)["problem"]
 
     assert "must hold a certificate" in refusal(link, node, far, pki, "x", key, ca="nothing").message
     assert "cut off" in refusal(link, node, far, pki, "x", key, ca=text[:-40]).message
@@ -221,7 +210,7 @@ def test_a_revoked_key_is_still_a_bad_key(start_daemon, far, pki):
 
 @pytest.mark.parametrize("preset", ["llmd", "compatible", "anthropic"])
 def test_two_nodes_that_point_at_each_other(start_daemon, pki, cloud, preset):
-    a, b = (start_daemon(with_tls(pki), arguments=LISTEN) for _ in range(2))
+    a, b = (start_daemon(pki.node.settings, arguments=LISTEN) for _ in range(2))
     cloud.add_to(a)
     for one, other in [(a, b), (b, a)]:
         link(one, other, pki, "peer", create_key(other, "peer", "peer/*", "up/*"), preset=preset)
@@ -236,7 +225,7 @@ def test_two_nodes_that_point_at_each_other(start_daemon, pki, cloud, preset):
 
 
 def test_routes_that_fall_back_on_each_other(start_daemon, pki, cloud):
-    config = with_tls(pki) + "[route r]\nbackend = peer/r\nbackend = up/m\n"
+    config = pki.node.settings + "[route r]\nbackend = peer/r\nbackend = up/m\n"
     a, b = (start_daemon(config, arguments=LISTEN) for _ in range(2))
     for one, other in [(a, b), (b, a)]:
         cloud.add_to(one)
@@ -284,7 +273,7 @@ def test_a_shared_quota_counts_a_request_once(start_daemon, pki, cloud, scratch)
 
     with RedisServer(Path(tempfile.mkdtemp(dir=scratch))) as redis:
         config = f"[cluster]\nredis = {redis.url}\ntimeout = 5m\nlease = 5m\n{AT_NOON}{quotas}"
-        far, near = start_daemon(with_tls(pki) + config, arguments=LISTEN), start_daemon(config, arguments=LISTEN)
+        far, near = start_daemon(pki.node.settings + config, arguments=LISTEN), start_daemon(config, arguments=LISTEN)
         cloud.add_to(far)
         cloud.add_to(near)
         key = create_key(far, "near", "up/*")

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from harness import CallError, letters, needs_root, refusal, user
-from people import ADA, ADMIN, GRACE, LAB, MEMBER, OWNER, RESEARCHER, STRANGER, running_site, set_policy
+from people import ADA, ADMIN, GRACE, LAB, MEMBER, OWNER, RESEARCHER, STRANGER, running_site, set_policy, visible
 from web import CHAT, Web, chat
 
 pytestmark = needs_root
@@ -51,10 +51,6 @@ def why_not(daemon, identity, model="m"):
         message = error.message
     assert daemon.call("ExplainPolicy", model=model, identity=identity).get("refusal") == message
     return message
-
-
-def visible(daemon, identity):
-    return [model["name"] for model in daemon.call("ListModels", identity=identity)["models"]]
 
 
 def listed(web, headers=None):

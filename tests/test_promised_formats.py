@@ -16,8 +16,7 @@ from mock_hub import MockHub
 from promises import formats, list_releases, load, reports, scenario
 from promises.place import PLACE, occupy
 from promises.scenario import FILES
-from tasks import Worker, wait_state
-from test_agent_tasks_api import Api
+from tasks import Api, Worker, wait_state
 
 once = pytest.mark.skipif(is_sanitized(), reason="the normal build is enough")
 

@@ -8,7 +8,7 @@ from types import ModuleType
 import pytest
 from harness import ROOT, is_sanitized
 from promises import abi, list_releases, load, names, record, reports, varlink
-from test_agent_tasks_api import Api
+from tasks import Api
 from web import Web
 
 pytestmark = pytest.mark.skipif(is_sanitized(), reason="the interfaces are the same in both builds")

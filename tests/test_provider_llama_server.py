@@ -52,7 +52,7 @@ def url(daemon, tiny_gguf):
     daemon.add_model(tiny_gguf)
     with served(daemon, "up", tiny_gguf) as address:
         for preset in PRESETS:
-            daemon.call("AddProvider", name=preset, url=address, preset=preset, key=KEY)
+            daemon.add_provider(preset, address, preset=preset, key=KEY)
         yield address
 
 

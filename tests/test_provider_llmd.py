@@ -34,7 +34,7 @@ def near(start_module_daemon, far):
     daemon = start_module_daemon()
     key = far.call("CreateKey", name="near", models=["m", "up/*"])["secret"]
     for preset in ("llmd", "anthropic", "compatible"):
-        daemon.call("AddProvider", name=preset, url=Web(far).url, preset=preset, key=key)
+        daemon.add_provider(preset, Web(far).url, preset=preset, key=key)
     return daemon
 
 

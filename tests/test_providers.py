@@ -3,7 +3,6 @@
 import json
 import os
 import sqlite3
-import ssl
 import subprocess
 from contextlib import closing
 from pathlib import Path
@@ -11,8 +10,9 @@ from pathlib import Path
 import pytest
 import test_access
 from harness import needs_root, refusal, wait_for
+from loopback import Certificate
+from people import ADMIN, MEMBER, OWNER, STRANGER, visible
 from scripted_provider import Hold, ScriptedProvider, failure, whole
-from test_access import ADMIN, MEMBER, OWNER, STRANGER, visible
 from web import CHAT, Web, chat
 
 KEY = "sk-test-4f9a1c7e2b8d6035aa"
@@ -263,21 +263,17 @@ def test_the_proxy_is_used_but_not_for_loopback(start_daemon, provider):
     with ScriptedProvider() as proxy:
         daemon = start_daemon(env={"http_proxy": proxy.url, "no_proxy": "", "NO_PROXY": ""})
         provider.add_to(daemon)
-        daemon.call("AddProvider", name="named", url=f"http://localhost:{provider.port}")
-        daemon.call("AddProvider", name="far", url="http://far.invalid")
+        daemon.add_provider("named", f"http://localhost:{provider.port}")
+        daemon.add_provider("far", "http://far.invalid")
         assert len(provider.listings) == 2
         assert [request.path for request in proxy.listings] == ["http://far.invalid/v1/models"]
 
 
 def test_certificates_are_checked(start_daemon, tmp_path):
-    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=t -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*command.split(), "-keyout", "key", "-out", "cert"], cwd=tmp_path, check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
-
-    with ScriptedProvider(tls=tls) as provider:
+    certificate = Certificate(tmp_path)
+    with ScriptedProvider(tls=certificate.context) as provider:
         assert "certificate" in provider.add_to(start_daemon(), key=KEY)["problem"] and provider.listings == []
-        daemon = start_daemon(env={"CURL_CA_BUNDLE": str(tmp_path / "cert")})
+        daemon = start_daemon(env={"CURL_CA_BUNDLE": str(certificate.path)})
         provider.add_to(daemon)
         provider.script("Hello.")
         assert says_hello(daemon)

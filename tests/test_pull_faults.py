@@ -6,13 +6,12 @@ import resource
 import shutil
 import signal
 import socket
-import subprocess
 import time
 from pathlib import Path
 
 import pytest
 import tiny
-from harness import CallError, wait_for
+from harness import CallError, require_mount_namespace, wait_for
 from mock_hub import MockHub
 from pulling import Store, isolated_environment, sha256
 
@@ -209,8 +208,7 @@ def test_writes_that_fail(store, hub, weights, tiny_gguf, tmp_path):
 @pytest.fixture
 def cramped(start_daemon, hub, tmp_path):
     """cramped(staging=, models=) gives a Store whose two folders are file systems of so many bytes."""
-    if subprocess.run(["unshare", "--mount", "mount", "-t", "tmpfs", "none", tmp_path], capture_output=True).returncode:
-        pytest.skip("needs a mount namespace")
+    require_mount_namespace()
 
     def start(**sizes):
         mounts = [f"mount -t tmpfs -o size={size},X-mount.mkdir none $LLMD_HOME/{name}" for name, size in sizes.items()]

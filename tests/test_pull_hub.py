@@ -1,11 +1,11 @@
 """Pulling from a mock Hub: choosing files, converting, credentials and proxies."""
 
 import base64
-import subprocess
 
 import pytest
 import tiny
 from harness import CallError
+from loopback import Certificate
 from mock_hub import MockHub, MockProxy
 from pulling import Store, isolated_environment, rewrite_gguf, sha256
 
@@ -225,16 +225,13 @@ def test_the_callers_proxy(store, hub, weights):
 
 
 def test_tls(start_daemon, hub, weights, tmp_path):
-    pem = tmp_path / "hub.pem"
-    subject = ["-subj", "/CN=hub", "-addext", "subjectAltName=IP:127.0.0.1"]
-    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", pem]
-    pem.write_bytes(subprocess.check_output(["openssl", "req", "-x509", *subject, *key]) + pem.read_bytes())
-    with MockHub(certificate=pem) as secure, MockProxy() as proxy:
+    certificate = Certificate(tmp_path)
+    with MockHub(tls=certificate.context) as secure, MockProxy() as proxy:
         secure.add("o/r", {"m.gguf": weights})
         environment = isolated_environment(tmp_path, secure.url)
         assert "cannot trust" in Store(start_daemon(env=environment)).refuse("o/r")
 
-        store = Store(start_daemon(env=environment | {"SSL_CERT_FILE": str(pem), "CURL_CA_BUNDLE": ""}))
+        store = Store(start_daemon(env=environment | {"SSL_CERT_FILE": str(certificate.path), "CURL_CA_BUNDLE": ""}))
         store.pull("o/r", env={"HTTPS_PROXY": proxy.url})
         assert {seen.method for seen in proxy.requests} == {"CONNECT"}
 

@@ -6,7 +6,8 @@ import random
 import pytest
 from harness import CallError, user
 from prompting import CONTROL, USER_DEFINED, Vocabulary
-from replying import CHATML, PIECES, Driver, record, shaped, tool
+from replying import PIECES, Driver, record, shaped, tool
+from tiny_tokenizers import CHATML
 
 BELL = tool(
     "bell", record(n={"type": "integer"}, note={"type": "string"}, loud={"type": "boolean"}, optional=["note", "loud"])

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from test_agent_tasks_api import Api
+from tasks import Api
 
 FORBIDDING = "[permit no]\ntier = forbidden\n"
 

@@ -133,11 +133,8 @@ class Place:
 
     def say_in_chat(self, sender: str, text: str) -> None:
         """Through the webhook. Returns once all is answered."""
-        body, id, now = (
-            json.dumps({"type": "message", "sender": sender, "text": text}),
-            text.split()[0],
-            int(time.time()),
-        )
+        body = json.dumps({"type": "message", "sender": sender, "text": text})
+        id, now = text.split()[0], int(time.time())
         secret = base64.b64decode((self.agent.home / "webhook.secret").read_text().removeprefix("whsec_"))
         signature = base64.b64encode(hmac.digest(secret, f"{id}.{now}.{body}".encode(), "sha256")).decode()
         headers = {"webhook-id": id, "webhook-timestamp": str(now), "webhook-signature": f"v1,{signature}"}

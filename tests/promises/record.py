@@ -7,13 +7,12 @@ import lzma
 import pkgutil
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
-from harness import BUILD, DEPS, ROOT
+from harness import BUILD, DEPS, ROOT, install
 
 from promises import HERE, abi, formats, names, reports, scenario
 from promises.place import ARCHIVE, occupy
@@ -85,9 +84,7 @@ def main() -> None:
 
     # The audit log and the usage name the programs, so those too lie at a path that says nothing.
     with tempfile.TemporaryDirectory(prefix="llmd-", dir="/tmp") as scratch:
-        stage, draft = Path(scratch, "stage"), Path(scratch, "draft")
-        subprocess.run(["meson", "install", "--quiet", "--no-rebuild", "-C", BUILD, "--destdir", stage], check=True)
-        prefix = next(stage.rglob("lib/llmd")).parent.parent
+        prefix, draft = install(Path(scratch, "stage")), Path(scratch, "draft")
         draft.mkdir()
         record_interfaces(prefix, draft)
         record_formats(prefix, draft)

@@ -33,6 +33,7 @@ static void test_calendar(void)
         int64_t now = at(cases[i].now);
 
         g_assert_cmpint(calendar_new(cases[i].zone, &calendar, NULL), ==, 0);
+        /* The calendar remembers its last day, so it is taken both back and forth. */
         g_assert_cmpstr(calendar_get_date(calendar, at(cases[i].day_end)), >, cases[i].date);
         g_assert_cmpstr(calendar_get_date(calendar, now), ==, cases[i].date);
         g_assert_cmpint(calendar_get_end(calendar, PERIOD_DAY, now), ==, at(cases[i].day_end));
