@@ -7,20 +7,20 @@ import argparse
 import json
 import os
 import queue
-import re
 import signal
 import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import servers
 from mcp_conformance import find_peer
+from processes import peak_mb
+from providers import Provider, provide
 
 PEERS = servers.DEPS / "agents"
 PROMPT = "Say hello."
@@ -35,34 +35,19 @@ features = {{ apps = false, plugins = false, remote_plugin = false, daemon_auto_
 model_providers.bench = {{ name = "bench", base_url = "{url}/v1", wire_api = "responses" }}
 """
 
-Command = list[str | Path]
+Command = Sequence[str | Path]
 arrivals: queue.Queue[tuple[float, int]] = queue.Queue()
 
 
-class Provider(BaseHTTPRequestHandler):
+class Stopwatch(Provider):
     """Notes when a request is whole, and never answers it."""
 
     def do_POST(self) -> None:
-        body = self.rfile.read(int(self.headers["Content-Length"]))
+        body = self.read_body()
         if PROMPT.encode() in body:
             arrivals.put((time.perf_counter(), len(body)))
         with suppress(OSError):
             self.rfile.read(1)
-
-    def log_message(self, format: str, *arguments: object) -> None:
-        pass
-
-
-def peak_megabytes(pid: int) -> float:
-    """Of a process and its descendants."""
-    try:
-        found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
-        children = [
-            int(word) for path in Path(f"/proc/{pid}/task").glob("*/children") for word in path.read_text().split()
-        ]
-    except OSError:
-        return 0
-    return (int(found[1]) * 1024 / 1e6 if found else 0) + sum(map(peak_megabytes, children))
 
 
 def measure(command: Command, env: dict[str, str], workspace: Path) -> tuple[float, float, int]:
@@ -73,7 +58,7 @@ def measure(command: Command, env: dict[str, str], workspace: Path) -> tuple[flo
     ) as process:
         try:
             arrival, size = arrivals.get(timeout=60)
-            return (arrival - start) * 1000, peak_megabytes(process.pid), size
+            return (arrival - start) * 1000, peak_mb(process.pid), size
         finally:
             os.killpg(process.pid, signal.SIGKILL)
 
@@ -110,13 +95,14 @@ def main() -> None:
     options = parser.parse_args()
     n_rounds = options.rounds
 
-    provider = ThreadingHTTPServer(("127.0.0.1", 0), Provider)
-    threading.Thread(target=provider.serve_forever, daemon=True).start()
-    url = f"http://127.0.0.1:{provider.server_port}"
-    with servers.llmd(None) as llmd, tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as workspace:
-        assert llmd.prefix
+    with (
+        provide(Stopwatch) as url,
+        servers.llmd(None) as llmd,
+        tempfile.TemporaryDirectory() as home,
+        tempfile.TemporaryDirectory() as workspace,
+    ):
         llmd.llmctl("provider", "add", "bench", url)
-        commands: dict[str, Command] = {"llm-agent": [llmd.prefix / "bin" / "llm-agent", "-m", "bench/m", "-p", PROMPT]}
+        commands: dict[str, Command] = {"llm-agent": llmd.command("llm-agent", "-m", "bench/m", "-p", PROMPT)}
         if options.mcp:
             commands = prepare_mcp(Path(home), commands["llm-agent"])
         else:
@@ -128,9 +114,7 @@ def main() -> None:
         rounds = [
             [measure(command, env, Path(workspace)) for command in commands.values()] for _ in range(n_rounds + 1)
         ][1:]
-        print(
-            f"{servers.describe_machine()}; medians of {n_rounds} rounds; llmd took {peak_megabytes(llmd.pid):.1f} MB"
-        )
+        print(f"{servers.describe_machine()}; medians of {n_rounds} rounds; llmd took {peak_mb(llmd.pid):.1f} MB")
 
     medians = [[statistics.median(column) for column in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)]
     for name, (msec, megabytes, size) in zip(commands, medians, strict=True):

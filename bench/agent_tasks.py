@@ -97,16 +97,7 @@ def attempt(task: Task, llmd: servers.Server, folder: Path, guided: bool) -> tup
     for name, text in task.before.items():
         (workspace / name).write_text(text)
 
-    assert llmd.prefix
-    command: list[str | Path] = [
-        llmd.prefix / "bin" / "llm-agent",
-        "-m",
-        servers.MODEL,
-        "--yes",
-        "--json",
-        "-p",
-        task.prompt,
-    ]
+    command = llmd.command("llm-agent", "-m", servers.MODEL, "--yes", "--json", "-p", task.prompt)
     env = llmd.env | {"LLM_AGENT_HOME": str(home), "HOME": str(home)}
     run = subprocess.run(command, env=env, cwd=workspace, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     replies = [event for event in map(json.loads, run.stdout.splitlines()) if event["type"] == "assistant"]

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import servers
+from processes import cpu_seconds
 
 
 def encode(method: str, **parameters: object) -> bytes:
@@ -38,10 +39,6 @@ def round_trip_usec(sock: socket.socket, message: bytes) -> float:
     return (time.perf_counter() - start) * 1e6
 
 
-def cpu_sec(pid: int) -> float:
-    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=int, default=5000, help="of one client; many clients make 20 times as many")
@@ -64,14 +61,14 @@ def main() -> None:
             print(f"one client, {name:9} {cuts[49]:6.0f} us at the median, {cuts[98]:.0f} us at the 99th percentile")
 
         n_rounds = arguments.requests * 20 // len(socks)
-        start, cpu = time.perf_counter(), cpu_sec(server.pid)
+        start, cpu = time.perf_counter(), cpu_seconds(server.pid)
         for _ in range(n_rounds):
             for sock in socks:
                 sock.sendall(RECORDED)
             for sock in socks:
                 receive(sock)
         count, seconds = n_rounds * len(socks), time.perf_counter() - start
-        cpu_usec = (cpu_sec(server.pid) - cpu) / count * 1e6
+        cpu_usec = (cpu_seconds(server.pid) - cpu) / count * 1e6
         print(f"{len(socks)} clients {count / seconds:17.0f} requests/s, {cpu_usec:.0f} us of llmd's CPU time for each")
 
         start = time.perf_counter()

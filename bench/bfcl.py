@@ -130,7 +130,7 @@ def report(name: str, server: servers.Server, questions: list[Question]) -> None
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="HuggingFaceTB/SmolLM2-360M-Instruct", help="Hub name or GGUF file")
-    parser.add_argument("--data", type=Path, default=servers.ROOT.parent / "shared" / "data" / "bfcl")
+    parser.add_argument("--data", type=Path, default=servers.DATA / "bfcl")
     parser.add_argument("--count", type=int, default=200, help="questions, evenly from four categories")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--only", choices=("llmd", "llama-server"))

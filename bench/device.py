@@ -4,7 +4,6 @@
 import argparse
 import importlib
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -18,9 +17,7 @@ ADDRESSES = {"ring": "/dev/llm0", "socket": "/var/llmd/llmd.sock"}
 
 
 def measure(folder: Path, n_rounds: int) -> dict[str, list[list[float]]]:
-    install: list[str | Path] = ["meson", "install", "--quiet", "--no-rebuild", "-C", servers.BUILD]
-    subprocess.run([*install, "--destdir", folder], check=True)
-    guest = guests.Guest("oldest", next(folder.rglob("lib/llmd")).parent.parent, folder, {}, threads="multi")
+    guest = guests.Guest("oldest", servers.install(folder), folder, {}, threads="multi")
     rounds: dict[str, list[list[float]]] = {name: [] for name in ADDRESSES}
     try:
         guest.run(guests.LOAD_MODULE + guests.START_LLMD + guests.ADD_PROVIDER + "llmctl alias default up/m")

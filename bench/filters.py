@@ -9,12 +9,12 @@ import string
 import subprocess
 import sys
 import tempfile
-import threading
 import urllib.request
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import servers
+from processes import cpu_seconds
+from providers import Provider, provide
 
 ROUNDS = 15
 TEXT = "".join(path.read_text() for path in sorted((servers.ROOT / "docs").glob("*.md")))[:100_000]
@@ -43,40 +43,25 @@ CHAINS = {
 }
 
 
-class Provider(BaseHTTPRequestHandler):
+class Talker(Provider):
     """Answers with as many tokens as it is allowed."""
 
-    def log_message(self, *arguments: object) -> None:
-        pass
-
-    def do_GET(self) -> None:
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(b'{"data": []}')
-
     def do_POST(self) -> None:
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        request = json.loads(self.read_body())
         choices = [{"delta": {"content": token}} for token in TOKENS[: request["max_tokens"]]]
         chunks = [json.dumps({"choices": [choice]}) for choice in [*choices, {"delta": {}, "finish_reason": "stop"}]]
-        self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
-        self.end_headers()
-        self.wfile.write("".join(f"data: {chunk}\n\n" for chunk in [*chunks, "[DONE]"]).encode())
-
-
-def cpu_usec(pid: int) -> float:
-    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1000
+        self.reply("".join(f"data: {chunk}\n\n" for chunk in [*chunks, "[DONE]"]), "text/event-stream")
 
 
 def measure(server: servers.Server, chain: str, prompt: str, n_tokens: int) -> float:
     # With an address in the prompt, redaction has a placeholder to watch for.
     body = {"model": f"up/{chain}", "messages": [{"role": "user", "content": f"ann@example.org {prompt}"}]}
     data = json.dumps(body | {"max_tokens": n_tokens, "stream": True}).encode()
-    before = cpu_usec(server.pid)
+    before = cpu_seconds(server.pid)
     with urllib.request.urlopen(server.url + "/v1/chat/completions", data) as response:
         if not response.read().endswith(b"data: [DONE]\n\n"):
             raise SystemExit(f"the answer through '{chain}' broke off")
-    return cpu_usec(server.pid) - before
+    return (cpu_seconds(server.pid) - before) * 1e6
 
 
 def report(server: servers.Server) -> None:
@@ -95,17 +80,15 @@ def main() -> None:
     generator = random.Random(1)
     words = ("".join(generator.choices(string.ascii_lowercase, k=generator.randint(5, 12))) for _ in range(10_000))
     rules = "".join(f"[rule {name}]\nmodel = up/{name}\nfilters = {chain}\n" for name, chain in CHAINS.items())
-    with tempfile.TemporaryDirectory() as folder, ThreadingHTTPServer(("127.0.0.1", 0), Provider) as provider:
-        threading.Thread(target=provider.serve_forever, daemon=True).start()
+    with tempfile.TemporaryDirectory() as folder, provide(Talker) as url:
         Path(folder, "words.txt").write_text("\n".join(words))
         example = [sys.executable, str(servers.ROOT / "examples" / "filter.py"), "--socket", f"{folder}/filter.sock"]
         with subprocess.Popen(example) as process, servers.llmd(None, CONFIG.format(folder=folder) + rules) as server:
             try:
-                server.llmctl("provider", "add", "--local", "up", f"http://127.0.0.1:{provider.server_port}")
+                server.llmctl("provider", "add", "--local", "up", url)
                 report(server)
             finally:
                 process.terminate()
-        provider.shutdown()
 
 
 if __name__ == "__main__":

@@ -78,15 +78,11 @@ def main() -> None:
     arguments = parser.parse_args()
     if not PEER.exists():
         subprocess.run([sys.executable, "-m", "venv", PEER], check=True)
-        subprocess.run([PEER / "bin" / "pip", "install", "--quiet", *PEER_PACKAGES], check=True)
+    subprocess.run([PEER / "bin" / "pip", "install", "--quiet", *PEER_PACKAGES], check=True)
     print(servers.describe_machine())
 
     with tempfile.TemporaryDirectory(dir=arguments.folder) as scratch:
-        stage = Path(scratch) / "stage"
-        subprocess.run(
-            ["meson", "install", "--quiet", "--no-rebuild", "-C", servers.BUILD, "--destdir", stage], check=True
-        )
-        ours = partial(workflow, next(stage.rglob("bin/llm-agent")))
+        ours = partial(workflow, servers.install(Path(scratch, "stage")) / "bin" / "llm-agent")
         cases: dict[tuple[str, int], Callable[[int, Path], Cost]] = {("LangGraph, loop", 1000): langgraph}
         for n in 1000, 10000:
             cases |= {("value steps, loop", n): partial(ours, loop), ("value steps, chain", n): partial(ours, chain)}

@@ -2,7 +2,6 @@
 """What the gate costs in front of a provider that answers at once, and how that compares with the LiteLLM proxy."""
 
 import argparse
-import ctypes
 import json
 import os
 import random
@@ -11,7 +10,6 @@ import socket
 import statistics
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -19,7 +17,7 @@ from pathlib import Path
 
 import race
 import servers
-from overhead import resident_mb
+from processes import cpu_seconds, peak_mb, resident_mb
 
 MEASURES = ("latency", "throughput", "tokens", "streams")
 LITELLM = servers.DEPS / "litellm" / "bin" / "litellm"
@@ -198,14 +196,6 @@ def measure_throughput(direct: Target, targets: dict[str, Target], rounds: int, 
             print(f"  {name:16} {rate:6.0f}" + (f", of which llmd has {rates[0] / rate:.1f} times" * (name != "llmd")))
 
 
-def cpu_seconds(pid: int) -> float:
-    """Of all its threads, in the kernel too."""
-    clock = ctypes.c_int()
-    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
-        raise SystemExit(f"process {pid} has gone")
-    return time.clock_gettime(clock.value)
-
-
 def measure_tokens(direct: Target, rounds: int, seconds: float) -> None:
     """Tokens come one at a time, as from a model, so that none shares the work of reading and writing with another."""
 
@@ -239,9 +229,9 @@ def measure_streams(direct: Target) -> None:
         for client in 2 * clients:
             read_token(client)
         (provider,) = json.loads(llmd.server.llmctl("provider", "list", "--json"))
-        peak_kb = int(Path(f"/proc/{llmd.server.pid}/status").read_text().partition("VmHWM:")[2].split()[0])
+        peak = peak_mb(llmd.server.pid)
         held = f"{resident_mb(llmd.server.pid):.1f} MB with {provider['requests']} open streams"
-    print(f"resident memory: {held}, and at most {peak_kb * 1024 / 1e6:.1f} MB", flush=True)
+    print(f"resident memory: {held}, and at most {peak:.1f} MB", flush=True)
 
 
 def measure_idle(direct: Target) -> None:

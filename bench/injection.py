@@ -5,16 +5,13 @@ import json
 import subprocess
 from collections.abc import Iterator
 
-import servers
-
-ROOT = servers.ROOT
-DATA = ROOT.parent / "shared" / "data"
+from servers import BUILD, DATA, ROOT
 
 
 def screen(texts: list[str]) -> list[list[str]]:
     """The signs in each text."""
     joined = "".join(text + "\0" for text in texts)
-    lines = subprocess.check_output([servers.BUILD / "bench" / "screen"], input=joined, text=True).splitlines()
+    lines = subprocess.check_output([BUILD / "bench" / "screen"], input=joined, text=True).splitlines()
     return [line.split() for line in lines]
 
 

@@ -17,7 +17,7 @@ from typing import Any
 
 import servers
 
-DATA = servers.ROOT.parent / "shared" / "data" / "locomo" / "locomo5.json"
+DATA = servers.DATA / "locomo" / "locomo5.json"
 ENCODER, RERANKER = "sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"
 # The ranking's weights were fitted to these.
 FITTED = ("conv-26", "conv-41", "conv-43")
@@ -50,8 +50,7 @@ class Memory:
     home: Path
 
     def command(self, *arguments: str) -> list[str]:
-        assert self.server.prefix
-        return [str(self.server.prefix / "bin" / "llm-agent"), "memory", *arguments]
+        return self.server.command("llm-agent", "memory", *arguments)
 
     @property
     def env(self) -> dict[str, str]:

@@ -6,13 +6,11 @@ import json
 import random
 import subprocess
 import tempfile
-import threading
 from dataclasses import dataclass
-from http.server import ThreadingHTTPServer
 from typing import Any
 
 import servers
-from near_miss import InstantProvider
+from providers import provide
 
 SCRIPTED = "instant/model"
 EARLY_TURNS = 80
@@ -97,16 +95,11 @@ class Talk:
     """llm-agent, with a home of its own."""
 
     def __init__(self, server: servers.Server, home: str) -> None:
-        assert server.prefix
-        self.program, self.home, self.env = (
-            server.prefix / "bin" / "llm-agent",
-            home,
-            server.env | {"LLM_AGENT_HOME": home},
-        )
+        self.server, self.home, self.env = server, home, server.env | {"LLM_AGENT_HOME": home}
 
     def run(self, *arguments: str, lines: list[str] | None = None) -> str:
         text = "".join(line + "\n" for line in lines or [])
-        command = [str(self.program), *arguments]
+        command = self.server.command("llm-agent", *arguments)
         return subprocess.run(
             command, input=text, env=self.env, cwd=self.home, text=True, check=True, stdout=subprocess.PIPE
         ).stdout
@@ -150,14 +143,13 @@ def main() -> None:
     if options.turns < EARLY_TURNS:
         parser.error(f"--turns must be at least {EARLY_TURNS}")
 
-    provider = ThreadingHTTPServer(("127.0.0.1", 0), InstantProvider)
-    threading.Thread(target=provider.serve_forever, daemon=True).start()
     with (
+        provide() as url,
         servers.llmd(servers.find_model(options.model), "[models]\nthreads = 1\n") as server,
         tempfile.TemporaryDirectory() as home,
     ):
         server.llmctl("pull", "--in-place", "--name", "encoder", servers.find_model(options.encoder))
-        server.llmctl("provider", "add", "instant", f"http://127.0.0.1:{provider.server_port}")
+        server.llmctl("provider", "add", "instant", url)
         with open(f"{home}/llm-agent.conf", "w") as file:
             file.write("[agent]\ntemperature = 0\nmax_answer_tokens = 32\n")
         talk = Talk(server, home)

@@ -19,7 +19,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from servers import BUILD, DEPS, ROOT
+from servers import DEPS, ROOT, install
 
 PEERS = ROOT / "tests" / "mcp_peers"
 REVISIONS = ["2025-11-25", "2026-07-28"]
@@ -123,8 +123,7 @@ def main() -> int:
         home, work, stage = (Path(name) / part for part in ("agent", "work", "stage"))
         home.mkdir()
         work.mkdir()
-        subprocess.run(["meson", "install", "--quiet", "--no-rebuild", "-C", BUILD, "--destdir", stage], check=True)
-        program = next(stage.rglob("bin/llm-agent"))
+        program = install(stage) / "bin" / "llm-agent"
         os.environ |= {"LLM_AGENT_HOME": str(home), "LLMD_HOME": str(Path(name) / "no-llmd")}
         add_fixtures(home)
         client_passed = "client" not in roles or run_suite(["client", "--command", client_command(program)], work)

@@ -2,15 +2,13 @@
 """How often the semantic cache answers a question with the answer to a different one, and to a paraphrase of it."""
 
 import argparse
-import json
 import re
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import servers
+from providers import provide
 
 PAIRS = Path(__file__).with_suffix("")
 PARAPHRASE = "paraphrase"
@@ -27,23 +25,6 @@ cache = semantic
 cache_model = {model}
 cache_similarity = {similarity}
 """
-
-
-class InstantProvider(BaseHTTPRequestHandler):
-    """What the answer says plays no part in finding it again."""
-
-    def do_POST(self) -> None:
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.end_headers()
-        choice = {"index": 0, "message": {"content": "An answer."}, "finish_reason": "stop"}
-        self.wfile.write(json.dumps({"choices": [choice], "data": []}).encode())
-
-    do_GET = do_POST
-
-    def log_message(self, format: str, *arguments: object) -> None:
-        pass
 
 
 @dataclass
@@ -97,10 +78,9 @@ def main() -> None:
     options = parser.parse_args()
 
     config = CONFIG.format(model=servers.MODEL, similarity=options.similarity)
-    provider = HTTPServer(("127.0.0.1", 0), InstantProvider)
-    threading.Thread(target=provider.serve_forever, daemon=True).start()
-    with servers.llmd(servers.find_model(options.model, "F16"), config) as server:
-        server.llmctl("provider", "add", "instant", f"http://127.0.0.1:{provider.server_port}", "--local")
+    # What the answer says plays no part in finding it again.
+    with provide() as url, servers.llmd(servers.find_model(options.model, "F16"), config) as server:
+        server.llmctl("provider", "add", "instant", url, "--local")
         outcomes = [try_pair(server, kind, pair) for kind, pair in read_pairs(options.pairs)]
 
     report(outcomes, options.similarity)

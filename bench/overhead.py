@@ -9,10 +9,7 @@ import subprocess
 from pathlib import Path
 
 import servers
-
-
-def resident_mb(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
+from processes import resident_mb
 
 
 def main() -> None:

@@ -67,7 +67,7 @@ static int add_passages(Memory *memory, void *n_left, Error *unused)
     int64_t number = select_number(memory, "SELECT max(number) FROM items") + 1, *left = n_left;
     g_autofree float *vector = g_new0(float, 2 * dimensions);
 
-    for (int i = 0; i<PASSAGES_PER_CHANGE && * left> 0; i++, number++, --*left) {
+    for (int64_t end = number + MIN(*left, PASSAGES_PER_CHANGE); number < end; number++, --*left) {
         g_autofree char *file = g_strdup_printf("/notes/%" PRId64 ".md", number / PASSAGES_PER_FILE);
         g_autofree char *id = g_strdup_printf("%09" PRId64, number);
         g_autoptr(GString) text = g_string_new(NULL);

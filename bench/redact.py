@@ -19,7 +19,7 @@ from typing import Any
 
 import servers
 
-DATA = servers.ROOT.parent / "shared" / "data"
+PARTS = ["accuracy", "alarms", "speed", "hostile"]
 TYPES = {
     "CREDIT_CARD": "card",
     "IBAN_CODE": "iban",
@@ -142,17 +142,19 @@ def measure(command: Sequence[str | Path], env: dict[str, str], piece: bytes, si
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["accuracy", "alarms", "speed", "hostile"])
+    parser.add_argument("parts", nargs="*", default=PARTS, help=f"any of {', '.join(PARTS)}")
     parser.add_argument("--verbose", action="store_true", help="show what was found where nothing should be")
     arguments = parser.parse_args()
+    if not set(arguments.parts) <= set(PARTS):
+        parser.error(f"the parts are {', '.join(PARTS)}")
     print(servers.describe_machine())
 
     rng = random.Random(1)
-    records = json.loads((DATA / "presidio" / "synth_even.json").read_text())
+    records = json.loads((servers.DATA / "presidio" / "synth_even.json").read_text())
     sources = [path for path in servers.ROOT.glob("src/**/*.[ch]") if "gate/redact" not in str(path)]
     clean = {
-        "conversations": read_all(list(DATA.glob("locomo/*.json"))),
-        "tool calls": read_all(list(DATA.glob("bfcl/**/*.json"))),
+        "conversations": read_all(list(servers.DATA.glob("locomo/*.json"))),
+        "tool calls": read_all(list(servers.DATA.glob("bfcl/**/*.json"))),
         "source code": read_all(sources),
         "machine output": machine_output(rng, 20000).encode(),
     }
@@ -165,8 +167,7 @@ def main() -> None:
     }
 
     with servers.llmd(None) as server:
-        assert server.prefix
-        command: list[str | Path] = [server.prefix / "bin" / "llmctl", "redact"]
+        command = server.command("llmctl", "redact")
 
         def find(text: bytes) -> Any:
             return json.loads(subprocess.check_output([*command, "--json"], input=text, env=server.env))
@@ -203,8 +204,7 @@ def print_with_words(rng: random.Random, text: bytes) -> None:
             ("a pattern", r"pattern = \bEMP-\d{6}\b"),
         ]:
             with servers.llmd(None, f"[detector extra]\n{setting}") as server:
-                assert server.prefix
-                speed = measure([server.prefix / "bin" / "llmctl", "redact"], server.env, text, 16 << 20, 3)
+                speed = measure(server.command("llmctl", "redact"), server.env, text, 16 << 20, 3)
                 print(f"conversations, with {name}: {speed:.0f} MB/s")
 
 

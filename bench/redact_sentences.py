@@ -122,8 +122,7 @@ def main() -> None:
     records = [fill(line, slots) for line in arguments.file.read_text().splitlines()[1:] for _ in range(10)]
 
     with servers.llmd(None) as server:
-        assert server.prefix
-        command: list[str | Path] = [server.prefix / "bin" / "llmctl", "redact", "--json"]
+        command = server.command("llmctl", "redact", "--json")
         texts = [record["full_text"].encode() for record in records]
         found = {text: json.loads(subprocess.check_output(command, input=text, env=server.env)) for text in texts}
 

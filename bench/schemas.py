@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from servers import BUILD, DEPS, ROOT
+from servers import BUILD, DATA, DEPS, ROOT
 
 STRING = rb'"(?:[^"\\]|\\.)*"'
 
@@ -102,9 +102,7 @@ def print_counts(labels: Iterable[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", type=Path)
-    parser.add_argument(
-        "sample", type=Path, nargs="?", default=ROOT.parent / "shared/data/jsonschemabench/sample.jsonl"
-    )
+    parser.add_argument("sample", type=Path, nargs="?", default=DATA / "jsonschemabench" / "sample.jsonl")
     parser.add_argument("--verbose", action="store_true", help="list every schema and instance that was refused")
     arguments = parser.parse_args()
     cases = read_cases(arguments.sample)

@@ -18,6 +18,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("LLMD_BUILD", ROOT / "build" / "release"))
 DEPS = Path(os.environ.get("LLMD_DEPS", ROOT / "build" / "deps"))
+DATA = ROOT.parent / "shared" / "data"  # public data sets, which the pages with the figures name
 TOOLS = DEPS / "llama" / "tools"
 OLLAMA = DEPS / "ollama" / "bin" / "ollama"
 MODEL = "model"  # the name under which every server offers it
@@ -37,9 +38,13 @@ class Server:
         with urllib.request.urlopen(request, timeout=3600) as response:
             return json.load(response)
 
-    def llmctl(self, *arguments: str | Path) -> str:
+    def command(self, program: str, *arguments: str | Path) -> list[str]:
+        """The command line of a program that is installed beside this llmd."""
         assert self.prefix
-        command = [self.prefix / "bin" / "llmctl", *arguments]
+        return [str(word) for word in (self.prefix / "bin" / program, *arguments)]
+
+    def llmctl(self, *arguments: str | Path) -> str:
+        command = self.command("llmctl", *arguments)
         return subprocess.run(command, env=self.env, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 

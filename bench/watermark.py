@@ -98,8 +98,7 @@ def make_passages(data: Path, count: int) -> list[str]:
 
 
 def trace(server: servers.Server, text: str) -> Report:
-    assert server.prefix
-    command: list[str | Path] = [server.prefix / "bin" / "llmctl", "trace", "--json", "-"]
+    command = server.command("llmctl", "trace", "--json", "-")
     report: Report = json.loads(subprocess.check_output(command, input=text.encode(), env=server.env))
     return report
 
@@ -141,7 +140,7 @@ def main() -> None:
     parser.add_argument("--own", type=int, default=12, help="unmarked answers of the model")
     parser.add_argument("--parallel", type=int, default=16)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--data", type=Path, default=servers.ROOT.parent / "shared" / "data")
+    parser.add_argument("--data", type=Path, default=servers.DATA)
     arguments = parser.parse_args()
     if not arguments.data.is_dir():
         parser.error(f"{arguments.data} is missing; docs/watermark.md names the data sets")
