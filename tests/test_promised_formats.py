@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from auditing import verify
 from harness import is_sanitized, wait_for
+from metering import allowance, tokens
 from mock_hub import MockHub
 from promises import formats, list_releases, load, reports, scenario
 from promises.place import PLACE, occupy
@@ -71,10 +72,14 @@ def test_keys_grants_providers_and_rules_work(place, facts):
     assert place.chat(facts["revoked_key"], "Hello.", model="up/m")["error"]["code"] == "invalid_api_key"
     assert "STAFF_ID_" in place.daemon.llmctl("redact", input="I am EMP-123456").stdout
 
-    # A quota's counter lapses with its month.
-    recorded = min(row["month"] for row in place.daemon.call("GetUsage", by=["month"], since="2000-01-01")["usage"])
-    (allowance,) = [row for row in place.daemon.call("ListQuotas", user="key:ada")["allowances"] if row["limit"] > 4]
-    assert allowance["used"] > 500 or time.strftime("%Y-%m", time.gmtime()) != recorded
+
+def test_a_quota_remembers_what_was_spent(stopped):
+    # The counter lapses with the month of its recording, so its end is put off.
+    later = int(time.time()) + 3600
+    execute("llmd/usage.db", f"UPDATE counters SET end = {later}, lots = replace(lots, end, {later})")
+    daemon = stopped.daemon.start()
+    rows = daemon.call("GetUsage", user="key:ada", since="2000-01-01")["usage"]
+    assert allowance(daemon, "tokens_per_month", user="key:ada")["used"] == sum(map(tokens, rows)) > 500
 
 
 def test_models_answer_and_the_disk_cache_is_used(place, facts):
