@@ -176,6 +176,16 @@ def test_in_the_home_folder_tools_work_elsewhere(agent, mock):
     assert f"tools work in {made.parent}" in agent.run("-c", "-p", "Done?", **home).stderr and len(mock.results) == 2
     agent.run("undo", **home)
     assert not made.exists()
+    assert "Rated turn 2" in agent.run("rate", "good", **home).stdout
+
+
+def test_so_do_tasks_and_workflows(agent):
+    home, stand_in = {"cwd": agent.user_home}, agent.home / "workspaces/home"
+    put(agent.user_home / "mark.yaml", "version: 1\nsteps:\n  mark: {shell: echo x >> made}\n")
+    assert f"tools work in {stand_in}" in agent.run("flow", "run", "mark.yaml", "--yes", **home).stderr
+    agent.start("worker")
+    agent.run("task", "submit", "--flow", "mark.yaml", "--yes", "--wait", **home)
+    assert (stand_in / "made").read_text() == "x\nx\n"
 
 
 def test_the_home_folder_is_never_writable(agent, mock):

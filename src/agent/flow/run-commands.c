@@ -177,17 +177,15 @@ static int read_terms(const Invocation *invocation, RunOrder *order, char **ret_
     const char *cost = option_value(invocation, "max-cost");
     char *end = NULL;
 
-    *ret_workspace = g_canonicalize_filename(option_value(invocation, "workspace") ?: ".", NULL);
+    bool may_run_elsewhere = redis_is_configured() && option_given(invocation, "background");
+    int r = order_read_workspace(invocation, may_run_elsewhere, ret_workspace, error);
+    if (r < 0)
+        return r;
     order->terms = (Terms){*ret_workspace, option_value(invocation, "model"), option_value(invocation, "rights"),
                            option_given(invocation, "yes"), option_given(invocation, "local-only")};
     order->limits.cost = cost ? g_ascii_strtod(cost, &end) : 0;
     if (cost && (*end || !isfinite(order->limits.cost) || order->limits.cost <= 0))
         return error_set(error, -EINVAL, "--max-cost must be a number above 0");
-
-    bool may_run_elsewhere = redis_is_configured() && option_given(invocation, "background");
-    int r = may_run_elsewhere ? 0 : order_check_terms(*ret_workspace, order->terms.rights, error);
-    if (r < 0)
-        return r;
     return input_check_utf8(*ret_workspace, "the workspace's path", error)
                ?: input_check_utf8(order->terms.model ?: "", "--model", error)
                ?: input_check_utf8(order->terms.rights ?: "", "--rights", error)

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "agent/core/config.h"
+#include "agent/core/workspace.h"
 
 #define SUFFIX ".jsonl"
 
@@ -100,7 +101,13 @@ static int is_talk_in(json_t *header, int64_t offset, void *workspace, Error *er
 
 int session_find_last(const char *workspace, char **ret, Error *error)
 {
-    g_autofree char *path = realpath(workspace, NULL);
+    g_autofree char *chosen = NULL;
+
+    int r = workspace_choose(workspace, &chosen, error);
+    if (r < 0)
+        return r;
+
+    g_autofree char *path = realpath(chosen, NULL);
     g_autoptr(GPtrArray) ids = session_list_ids();
 
     for (size_t i = 0; path && i < ids->len; i++)
@@ -108,5 +115,5 @@ int session_find_last(const char *workspace, char **ret, Error *error)
             *ret = g_strdup(ids->pdata[i]);
             return 0;
         }
-    return error_set(error, -ENOENT, "there is no session in %s yet", path ?: workspace);
+    return error_set(error, -ENOENT, "there is no session in %s yet", path ?: chosen);
 }

@@ -22,8 +22,9 @@
 
 /* `prompt` may be NULL, and "-" is stdin. The caller owns `ret->input`; the strings borrow from `invocation`. */
 int order_from_invocation(const Invocation *invocation, const char *prompt, TaskOrder *ret, Error *error);
-/* So that a mistake shows now, and not when a schedule first fires or a run first calls a tool. */
-int order_check_terms(const char *workspace, const char *rights_name, Error *error);
+/* Checks --workspace and --rights, so that a mistake shows now, and not when a schedule first fires or a run first
+ * calls a tool. Where they may be another machine's, they are taken as they are. */
+int order_read_workspace(const Invocation *invocation, bool may_run_elsewhere, char **ret, Error *error);
 
 /* Each leaves `*value` as it is if the option was not given. */
 int option_read_count(const Invocation *invocation, const char *name, int64_t max, int64_t *value, Error *error);

@@ -1,4 +1,5 @@
 /* From a command's options to a TaskOrder. */
+#include "agent/core/workspace.h"
 #include "agent/loop/rights.h"
 #include "agent/tasks/commands.h"
 #include "agent/tasks/redis.h"
@@ -13,25 +14,47 @@ static int set_text(json_t *input, const char *name, const char *text, Error *er
     return r;
 }
 
-int order_check_terms(const char *workspace, const char *rights_name, Error *error)
+static char *get_named_folder(const Invocation *invocation)
 {
+    return g_canonicalize_filename(option_value(invocation, "workspace") ?: ".", NULL);
+}
+
+int order_read_workspace(const Invocation *invocation, bool may_run_elsewhere, char **ret, Error *error)
+{
+    g_autofree char *folder = get_named_folder(invocation), *workspace = NULL;
     Rights *rights = NULL;
 
-    if (!g_file_test(workspace, G_FILE_TEST_IS_DIR))
-        return error_set(error, -ENOENT, "there is no folder %s to work in", workspace);
+    if (may_run_elsewhere) {
+        *ret = g_steal_pointer(&folder);
+        return 0;
+    }
+    if (!g_file_test(folder, G_FILE_TEST_IS_DIR))
+        return error_set(error, -ENOENT, "there is no folder %s to work in", folder);
 
-    int r = rights_new(rights_name, workspace, &rights, error);
+    int r = workspace_choose_aloud(folder, &workspace, error);
+    r = r < 0 ? r : rights_new(option_value(invocation, "rights"), workspace, &rights, error);
     rights_free(rights);
+    if (r >= 0)
+        *ret = g_steal_pointer(&workspace);
     return r;
+}
+
+/* A worker starts a path from the workspace, which need not be the folder that the person meant. */
+static int set_flow(const Invocation *invocation, const char *flow, json_t *input, Error *error)
+{
+    g_autofree char *folder = get_named_folder(invocation), *path = g_canonicalize_filename(flow, folder);
+    bool is_left_behind = !g_str_equal(folder, json_get_string(input, "workspace")) && strpbrk(flow, "/.") &&
+                          g_file_test(path, G_FILE_TEST_IS_REGULAR);
+
+    return set_text(input, "flow", is_left_behind ? path : flow, error);
 }
 
 /* What an agent works with, be it for a prompt or in a workflow. */
 static int add_terms(const Invocation *invocation, json_t *input, Error *error)
 {
-    g_autofree char *workspace = g_canonicalize_filename(option_value(invocation, "workspace") ?: ".", NULL);
+    g_autofree char *workspace = NULL;
 
-    /* With Redis, they may be another machine's. */
-    int r = redis_is_configured() ? 0 : order_check_terms(workspace, option_value(invocation, "rights"), error);
+    int r = order_read_workspace(invocation, redis_is_configured(), &workspace, error);
     if (r < 0)
         return r;
     if (option_given(invocation, "yes"))
@@ -74,7 +97,7 @@ static int read_input(const Invocation *invocation, const char *prompt, json_t *
         return set_text(input, "prompt", piped ?: prompt, error) ?: add_terms(invocation, input, error);
     if (flow) {
         json_object_set(input, "inputs", given);
-        return set_text(input, "flow", flow, error) ?: add_terms(invocation, input, error);
+        return add_terms(invocation, input, error) ?: set_flow(invocation, flow, input, error);
     }
 
     for (const char *const *name = (const char *[]){"model", "workspace", "rights", "yes", "local-only", NULL}; *name;

@@ -81,10 +81,7 @@ static int choose_workspace(const Invocation *invocation, char **ret, Error *err
     if (!given && option_given(invocation, "resume"))
         return 0;
 
-    int r = workspace_choose(given, ret, error);
-    if (r > 0)
-        notice("This folder holds keys or settings, so tools work in %s. To work on your files, start in their folder.",
-               *ret);
+    int r = workspace_choose_aloud(given, ret, error);
     return MIN(r, 0);
 }
 

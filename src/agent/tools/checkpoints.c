@@ -4,7 +4,6 @@
 
 #include "agent/core/config.h"
 #include "agent/core/path-pattern.h"
-#include "agent/core/workspace.h"
 #include "agent/loop/extension.h"
 #include "agent/tools/shadow.h"
 #include "agent/tools/undo.h"
@@ -211,14 +210,6 @@ static int skip_record(json_t *record, int64_t offset, void *data, Error *error)
     return 0;
 }
 
-static int find_last_session(char **ret, Error *error)
-{
-    g_autofree char *workspace = NULL;
-
-    int r = workspace_choose(NULL, &workspace, error);
-    return r < 0 ? r : session_find_last(workspace, ret, error);
-}
-
 static int run_undo(const Invocation *invocation, Error *error)
 {
     UndoMode mode = option_given(invocation, "redo")    ? UNDO_REDO
@@ -229,7 +220,7 @@ static int run_undo(const Invocation *invocation, Error *error)
     Session *session = NULL;
 
     int r = argument_at(invocation, 0) ? session_resolve(argument_at(invocation, 0), &id, error)
-                                       : find_last_session(&id, error);
+                                       : session_find_last(".", &id, error);
     r = r ?: session_resume(id, skip_record, NULL, &session, error) ?: undo_turn(id, mode, NULL, &record, error) ?: session_append(session, record, error) ?: session_sync(session, error);
     g_clear_pointer(&session, session_free);
     if (r == 0 && option_given(invocation, "json"))
