@@ -528,7 +528,7 @@ A chat platform that *llm-agent serve* connects to. The name has small ASCII let
 	_HOST_:_PORT_ on which a webhook takes messages. By default it only sends.
 
 *proxy*
-	A proxy's URL, or "" for none. By default it is as the environment says.
+	A proxy's URL or *none*, as in *[web]*. By default it is as the environment says.
 
 *model*
 	The model of its chats. By default it is the one in [agent].

@@ -356,6 +356,14 @@ def proxy():
     server.server_close()
 
 
+def test_a_proxy_is_a_url_or_none(agent):
+    with WeCom() as platform, Gateway(agent, platform, "proxy = none\n") as gateway:
+        gateway.start()
+        assert platform.n_connections == 1
+    agent.configure("[channel slack]\nproxy = off")
+    assert "'proxy' must be none, or start with" in agent.run("channel", "list", check=False).stderr
+
+
 def test_tls_through_a_proxy(agent, certificate, proxy):
     context, env = certificate.context, {"CURL_CA_BUNDLE": str(certificate.path)}
     with WeCom(tls=context, host="chat.test") as platform, Gateway(agent, platform, proxy.setting) as gateway:

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "agent/core/proxy.h"
+
 #define MAX_ID_BYTES 256
 #define DAY_SEC 86400
 
@@ -62,7 +64,10 @@ static int finish_channel(void *entry, const Config *config, Error *error)
             channel->platform = kind;
     if (channel->platform == N_PLATFORMS)
         return error_set(error, -EINVAL, "set 'platform' to telegram, slack, feishu, dingtalk, wecom or webhook");
-    return 0;
+
+    int r = proxy_check(channel->proxy, error);
+    channel->proxy = proxy_for_request(channel->proxy);
+    return r;
 }
 
 const Section channel_section = {

@@ -10,6 +10,7 @@ agent_sources += files(
   'model.c',
   'normalize.c',
   'path-pattern.c',
+  'proxy.c',
   'schema-index.c',
   'schema.c',
   'secret-names.c',

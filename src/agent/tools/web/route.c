@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "agent/core/proxy.h"
 #include "agent/tools/web/address.h"
 #include "agent/tools/web/settings.h"
 #include "base/uri.h"
@@ -180,7 +181,7 @@ static const char *choose_proxy(const Url *url, bool is_tunnel)
     const char *proxy = web_settings()->proxy;
 
     if (proxy)
-        return strcmp(proxy, "none") == 0 ? "" : proxy;
+        return proxy_for_request(proxy);
     if (is_exempt_from_proxy(url->host))
         return "";
     if (is_tunnel || g_str_has_prefix(url->text, "https:"))

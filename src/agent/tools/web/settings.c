@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/core/proxy.h"
 #include "agent/tools/web/address.h"
 
 static const Field fields[] = {
@@ -18,8 +19,10 @@ static const Field fields[] = {
     {0},
 };
 
-static bool has_scheme(const char *url, const char *const *schemes)
+static bool is_web_url(const char *url)
 {
+    static const char *const schemes[] = {"http", "https", NULL};
+
     return g_uri_is_valid(url, G_URI_FLAGS_PARSE_RELAXED, NULL) && g_strv_contains(schemes, g_uri_peek_scheme(url));
 }
 
@@ -38,14 +41,11 @@ static int check_private(const json_t *entries, Error *error)
 
 static int accept_value(void *entry, const Field *field, Error *error)
 {
-    static const char *const proxies[] = {"http", "https", "socks5", "socks5h", NULL};
     const WebSettings *settings = entry;
 
-    if (settings->proxy && strcmp(settings->proxy, "none") != 0 && !has_scheme(settings->proxy, proxies))
-        return error_set_field(error, -EINVAL, "proxy", "must be none, or start with http://, https:// or socks5h://");
-    if (settings->searxng && !has_scheme(settings->searxng, (const char *[]){"http", "https", NULL}))
+    if (settings->searxng && !is_web_url(settings->searxng))
         return error_set_field(error, -EINVAL, "searxng", "must start with http:// or https://");
-    return check_private(settings->allow_private, error);
+    return proxy_check(settings->proxy, error) ?: check_private(settings->allow_private, error);
 }
 
 static const WebSettings defaults = {
