@@ -460,7 +460,7 @@ llm-agent memory import --me Ana chat.jsonl
 ## memory export [FILE]
 
 Writes the whole memory to _FILE_, or to a pipe: every person's items with their vectors, all other tables, the core's
-files, and the sessions. What is local-only is in it too.
+files, and the sessions. What is local-only is in it too. It replaces an earlier export, but no other file.
 
 *--json*
 	With _FILE_, prints the counts.

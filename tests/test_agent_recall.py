@@ -486,6 +486,16 @@ def fill_memory(agent):
     return files
 
 
+def test_an_export_replaces_only_an_export(agent):
+    path = agent.workspace / "chat.jsonl"
+    path.write_text(lines(notes()))
+    assert "no earlier export" in error_of(agent, "export", path) and path.read_text() == lines(notes())
+    path.write_text("")
+    assert agent.json("memory", "export", path)["items"] == 0
+    add(agent, notes())
+    assert agent.json("memory", "export", path)["items"] == len(NOTES)
+
+
 def test_export_and_restore_lose_nothing(agent, other, embedding):
     files, path = fill_memory(agent), agent.workspace / "export.jsonl"
     shutil.copy(agent.home / "llm-agent.conf", other.home)

@@ -1,5 +1,6 @@
 /* llm-agent memory import, export and index. */
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "agent/memory/archive/archive.h"
@@ -126,21 +127,37 @@ const Command memory_import_command = {
     run_import,
 };
 
+/* 'export' is soon typed for 'import', and the file may be the only copy of a conversation. */
+static int check_replaceable(const char *path, Error *error)
+{
+    g_auto(JsonLines) lines = {0};
+    struct stat status;
+
+    if (stat(path, &status) < 0)
+        return 0;
+    if (!S_ISREG(status.st_mode))
+        return error_set(error, -EINVAL, "%s is not a file; name one, or leave the name out to print the export", path);
+    if (status.st_size > 0 && (json_lines_open(&lines, path, &(Error){0}) < 0 || !is_archive(&lines)))
+        return error_set(error, -EEXIST, "%s is there already, and is no earlier export; name another file", path);
+    return 0;
+}
+
 /* An earlier export is replaced only by a whole one. */
 static int export_to_file(Memory *memory, const char *path, Tally *tally, Error *error)
 {
     g_autofree char *partial = g_strconcat(path, ".XXXXXX", NULL);
     g_autofree char *folder = g_path_get_dirname(path);
 
-    if (g_file_test(path, G_FILE_TEST_EXISTS) && !g_file_test(path, G_FILE_TEST_IS_REGULAR))
-        return error_set(error, -EINVAL, "%s is not a file; name one, or leave the name out to print the export", path);
+    int r = check_replaceable(path, error);
+    if (r < 0)
+        return r;
 
     int fd = mkostemp(partial, O_CLOEXEC);
     FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
     if (!out)
         return error_set_errno(error, -errno, "cannot write %s", path);
 
-    int r = archive_write(memory, out, tally, error);
+    r = archive_write(memory, out, tally, error);
     if (r == 0 && (fd_sync(fd) < 0 || rename(partial, path) < 0 || folder_sync(folder) < 0))
         r = error_set_errno(error, -errno, "cannot write %s", path);
     fclose(out);
