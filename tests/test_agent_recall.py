@@ -275,6 +275,13 @@ def test_files_as_people_save_them(agent, encoding, line_end):
     assert search(agent, "grusse")[0]["text"] == "Grüße"
 
 
+def test_a_misspelt_own_name_is_pointed_out(agent):
+    for name, is_unknown in ("Anna", True), ("ana", False):
+        said = agent.run("memory", "import", "-", "--me", name, input=lines(notes())).stderr
+        assert ("that --me names" in said) == is_unknown
+        assert agent.json("memory", "show", "c-0/0")["provenance"] == ("outside" if is_unknown else "person")
+
+
 def test_a_mistake_is_named_and_nothing_is_imported(agent):
     path = agent.workspace / "chat.jsonl"
     mistakes = {

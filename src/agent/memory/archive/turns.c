@@ -179,6 +179,7 @@ static int import_line(json_t *line, void *data, Error *error)
         return r;
     if (!g_hash_table_add(reading->seen, g_strdup(item->id)) && old && !has_same_words(item, old))
         return error_set(error, -EINVAL, "an earlier line of this conversation has the same id, and another text");
+    import->n_own += is_own(import, item->title);
     if (old && !carry_over(item, old)) {
         import->n_unchanged++;
         return offer_to_dream(reading, item, error);

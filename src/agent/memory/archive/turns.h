@@ -9,7 +9,7 @@ typedef struct TurnImport {
     const GPtrArray *own_names; /* the speakers who are the person; or NULL */
     bool local_only, for_dream;
     /* The outcome. */
-    size_t n_added, n_changed, n_unchanged, n_suspect;
+    size_t n_added, n_changed, n_unchanged, n_suspect, n_own;
 } TurnImport;
 
 /* All or nothing. An item's id is made of the conversation and the line's id; its details keep that id as

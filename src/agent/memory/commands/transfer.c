@@ -39,6 +39,8 @@ static int import_turns(const Invocation *invocation, Memory *memory, const Json
     if (!option_given(invocation, "json"))
         output_line("Imported: %zu new, %zu changed, %zu already there.", import.n_added, import.n_changed,
                     import.n_unchanged);
+    if (option_given(invocation, "me") && import.n_own == 0)
+        notice("No line has a speaker that --me names. Import it again with the name as the file spells it.");
     if (import.n_suspect > 0)
         notice("Held back, as they read like orders to a model: %zu. 'llm-agent memory search --suspect' finds them.",
                import.n_suspect);
