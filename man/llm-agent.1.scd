@@ -1430,7 +1430,7 @@ llm-agent cron add news "Sum up my feeds" --cron '30 7 * * mon-fri' --deliver te
 
 ## cron list
 
-Lists the schedules, with their next run and their last task.
+Lists the schedules, with their next run, in the schedule's time zone, and their last task.
 
 *--json*
 	Print JSON.

@@ -170,7 +170,9 @@ def schedule(agent, name):
 
 
 def test_schedules_are_added_paused_run_and_removed(agent):
-    assert "not running" in add(agent, "tea", "--cron", "0 9 1 1 *", "--tz", "Asia/Tokyo").stderr
+    added = add(agent, "tea", "--cron", "0 9 1 1 *", "--tz", "Asia/Tokyo")
+    assert "not running" in added.stderr
+    assert all("-01-01 09:00:00 +09:00" in run.stdout for run in (added, agent.run("cron", "list")))
     assert stamp(schedule(agent, "tea")["next"]).endswith("-01-01T00:00:00Z")
     for words, message in [
         (["tea", "--every", "1h"], "already"),

@@ -79,6 +79,23 @@ static int read_timing(const Invocation *invocation, Timing *ret, Error *error)
     return 0;
 }
 
+/* Who asked for 18:00 in another zone than the machine's expects to read 18:00. */
+static Brief brief_run_time(int64_t time, const char *zone_name)
+{
+    g_autoptr(GDateTime) utc = g_date_time_new_from_unix_utc(time);
+    g_autoptr(GTimeZone) zone = NULL;
+    Brief brief = brief_time(time);
+
+    if (!zone_name || !utc || zone_load(zone_name, &zone, &(Error){0}) < 0)
+        return brief;
+
+    g_autoptr(GDateTime) there = g_date_time_to_timezone(utc, zone);
+    g_autofree char *text = there ? g_date_time_format(there, "%F %T %:z") : NULL;
+    if (text)
+        g_strlcpy(brief.text, text, sizeof brief.text);
+    return brief;
+}
+
 static int add(const Invocation *invocation, Error *error)
 {
     TaskOrder order = {0};
@@ -94,7 +111,7 @@ static int add(const Invocation *invocation, Error *error)
     r = schedule_add(argument_at(invocation, 0), &timing, &order, &first, error);
     if (r < 0)
         return r;
-    output_line("It runs next at %s.", brief_time(first).text);
+    output_line("It runs next at %s.", brief_run_time(first, timing.zone).text);
     if (!service_is_running())
         notice("Schedules run only while 'llm-agent serve' does, and it is not running.");
     return 0;
@@ -129,7 +146,8 @@ static void add_row(Table *table, const json_t *schedule)
     else
         table_add(table, "once");
     table_add(table, "%s",
-              json_get_flag(schedule, "paused") ? "paused" : brief_time(json_get_integer(schedule, "next")).text);
+              json_get_flag(schedule, "paused") ? "paused"
+                                                : brief_run_time(json_get_integer(schedule, "next"), zone).text);
     table_add(table, "%s", json_get_string(schedule, "last_task") ?: "-");
     table_add(table, "%s", json_string_value(title));
 }
