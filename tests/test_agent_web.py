@@ -165,6 +165,13 @@ def test_an_unlisted_server_gets_no_connection(agent, mock, site, other):
     assert other.n_connections == site.n_connections == 0
 
 
+def test_a_question_names_the_tool_once(agent, mock, site):
+    url = site.add("/", "Here")
+    mock.call("fetch", url=url)
+    mock.say("No.")
+    assert f"(see --yes): fetch {url}\n" in agent.run("-m", "up/m", "-p", "Read it").stderr
+
+
 def test_a_redirect_to_another_host_is_reported(agent, mock, site, other):
     agent.configure("[web]\nallow_private = 127.0.0.0/30")
     target = site.add("/new", "Here")

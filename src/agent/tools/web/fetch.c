@@ -61,7 +61,7 @@ static int assess(ToolCall *call, Error *error)
         return reach_check_rules(call, url.host, error) ?: save_assess(call, path, error);
     }
     call->action.domain = g_strdup(url.host);
-    call->action.summary = g_strconcat("fetch ", url.text, NULL);
+    call->action.summary = g_strdup(url.text);
     if (rights_grant_domain(agent_get_rights(call->agent), url.host))
         call->action.tier = TIER_FREE;
     return 0;
