@@ -166,7 +166,7 @@ llm-agent undo
 Lists a project's own hooks, tools, skills, workflows and MCP servers, and says whether they are trusted. They are
 ignored until they are, and again once any of them changes.
 
-*--yes*
+*-y*, *--yes*
 	Trusts them as they are now.
 
 *--withdraw*
@@ -1014,13 +1014,13 @@ to wait, it asks at a terminal, and otherwise exits. The status is 0 only if the
 *-m*, *--model* _MODEL_
 	The model of steps that name none.
 
-*--workspace* _DIR_
+*-C*, *--workspace* _DIR_
 	The folder to work in. Default: the current one.
 
 *--rights* _NAME_
 	The rights to work with.
 
-*--yes*
+*-y*, *--yes*
 	Approve the tool calls that would be asked about. It answers no *approve* step.
 
 *--local-only*
@@ -1061,13 +1061,13 @@ Has the model write a workflow that passes the check. It is shown, and runs only
 *-m*, *--model* _MODEL_
 	The model of steps that name none.
 
-*--workspace* _DIR_
+*-C*, *--workspace* _DIR_
 	The folder to work in. Default: the current one.
 
 *--rights* _NAME_
 	The rights to work with.
 
-*--yes*
+*-y*, *--yes*
 	Approve the tool calls that would be asked about. It answers no *approve* step.
 
 *--local-only*
@@ -1258,13 +1258,13 @@ running.
 *-m*, *--model* _MODEL_
 	The model. By default it is the worker's.
 
-*--workspace* _DIR_
+*-C*, *--workspace* _DIR_
 	The folder to work in; by default the current one. The worker must have it under the same path.
 
 *--rights* _NAME_
 	The rights to work with; by default the owner's.
 
-*--yes*
+*-y*, *--yes*
 	Approve the middle tier. Without it such calls are refused, since nobody is there to ask.
 
 *--local-only*
@@ -1397,13 +1397,13 @@ up to 64 letters and digits of any script, dots, hyphens and underscores.
 *-m*, *--model* _MODEL_
 	The model. By default it is the worker's.
 
-*--workspace* _DIR_
+*-C*, *--workspace* _DIR_
 	The folder to work in; by default the current one. The worker must have it under the same path.
 
 *--rights* _NAME_
 	The rights to work with; by default the owner's.
 
-*--yes*
+*-y*, *--yes*
 	Approve the middle tier. Without it such calls are refused, since nobody is there to ask.
 
 *--local-only*

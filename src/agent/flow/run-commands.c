@@ -19,9 +19,9 @@
 /* clang-format off */
 #define OPTIONS_OF_TERMS \
     {"model", "MODEL", "The model of steps that name none", 'm'}, \
-    {"workspace", "DIR", "The folder to work in; by default the current one"}, \
+    {"workspace", "DIR", "The folder to work in; by default the current one", 'C'}, \
     {"rights", "NAME", "The rights to work with"}, \
-    {"yes", NULL, "Approve the tool calls that would be asked about"}, \
+    {"yes", NULL, "Approve the tool calls that would be asked about", 'y'}, \
     {OPTION_LOCAL_ONLY}, \
     {"max-requests", "N", "Fail after so many requests to models"}, \
     {"max-tokens", "N", "Fail after so many tokens"}, \

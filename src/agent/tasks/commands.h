@@ -9,9 +9,9 @@
 /* clang-format off */
 #define OPTIONS_OF_ORDER \
     {"model", "MODEL", "The model", 'm'}, \
-    {"workspace", "DIR", "The folder to work in; by default the current one"}, \
+    {"workspace", "DIR", "The folder to work in; by default the current one", 'C'}, \
     {"rights", "NAME", "The rights to work with"}, \
-    {"yes", NULL, "Approve the calls that would be asked about"}, \
+    {"yes", NULL, "Approve the calls that would be asked about", 'y'}, \
     {OPTION_LOCAL_ONLY}, \
     {"flow", "NAME", "Run this workflow in place of a prompt"}, \
     {"kind", "KIND", "Run a task of this kind in place of a prompt"}, \

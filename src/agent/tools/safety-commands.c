@@ -39,15 +39,16 @@ static int run_trust(const Invocation *invocation, Error *error)
     return 0;
 }
 
-const Command trust_command = {
-    "trust",
-    "[FOLDER]",
-    "Show or trust a project's own hooks, tools, skills and MCP servers",
-    0,
-    1,
-    (const Option[]){
-        {"yes", NULL, "Trust them as they are now"}, {"withdraw", NULL, "Trust them no longer"}, {OPTION_JSON}, {0}},
-    run_trust};
+const Command trust_command = {"trust",
+                               "[FOLDER]",
+                               "Show or trust a project's own hooks, tools, skills and MCP servers",
+                               0,
+                               1,
+                               (const Option[]){{"yes", NULL, "Trust them as they are now", 'y'},
+                                                {"withdraw", NULL, "Trust them no longer"},
+                                                {OPTION_JSON},
+                                                {0}},
+                               run_trust};
 
 static int explain(ToolCall *call, bool as_json, Error *error)
 {
