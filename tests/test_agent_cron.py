@@ -185,6 +185,7 @@ def test_schedules_are_added_paused_run_and_removed(agent):
         (["x", "--every", "1h", "--deliver", "nowhere"], "[channel nowhere]"),
     ]:
         assert message in add(agent, *words, check=False).stderr
+    assert "--input" in agent.run("cron", "add", "x", "--every=1h", "--flow=debate", "motion=tea", check=False).stderr
     agent.run("cron", "pause", "tea")
     assert "paused" in agent.run("cron", "list").stdout
     rewrite(agent, "tea", next=1000)

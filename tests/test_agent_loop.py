@@ -128,6 +128,7 @@ def test_the_cost_limit_needs_a_price(start_daemon, tmp_path):
         (["--max-steps", "many", "-p", "x"], "--max-steps"),
         (["-p", " "], "empty"),
         (["-p", "two", "words"], "in quotes"),
+        (["--json", "session", "list"], "a command goes before its options"),
         (["-p", "\udcff"], "not UTF-8"),
         (["-C", "/nowhere", "-p", "x"], "/nowhere"),
         (["-m", "nothing", "-p", "x"], "nothing"),

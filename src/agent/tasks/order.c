@@ -84,6 +84,8 @@ static int read_input(const Invocation *invocation, const char *prompt, json_t *
     g_autofree char *piped = NULL;
     g_autoptr(json_t) given = NULL;
 
+    if (prompt && flow && strchr(prompt, '='))
+        return error_set(error, -EINVAL, "give the workflow's inputs as JSON, as in --input '{\"topic\": \"tea\"}'");
     if (!!prompt + !!flow + option_given(invocation, "kind") != 1)
         return error_set(error, -EINVAL, "say what to run: either a prompt, or --flow NAME, or --kind KIND");
     if (prompt && option_given(invocation, "input"))

@@ -90,7 +90,8 @@ static int check_texts(const Invocation *invocation, Error *error)
     const char *prompt = option_value(invocation, "prompt");
 
     if (argument_at(invocation, 0))
-        return error_set(error, -EINVAL, "give a task with -p, and in quotes: llm-agent -p \"Fix the tests.\"");
+        return error_set(error, -EINVAL, "give a task with -p, and in quotes: llm-agent -p \"Fix the tests.\"%s",
+                         prompt ? "" : "; a command goes before its options");
 
     for (const Option *option = chat_options; option->name; option++) {
         g_autofree char *flag = g_strconcat("--", option->name, NULL);
