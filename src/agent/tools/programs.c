@@ -135,10 +135,10 @@ static int open_programs(Agent *agent, void **state, const Cancel *cancel, Error
     if (trust == TRUST_GIVEN && strcmp(project, config_dir()) != 0)
         add_folder(agent, *state, project, true);
     else if (trust == TRUST_MISSING || trust == TRUST_OUTDATED)
-        agent_notice(
-            agent,
-            "This project's own hooks, tools, skills and MCP servers are ignored, since %s; see 'llm-agent trust'.",
-            trust == TRUST_MISSING ? "you have not trusted them" : "they have changed");
+        agent_notice(agent,
+                     "This project's own hooks, tools, skills, workflows and MCP servers are ignored, since %s; see "
+                     "'llm-agent trust'.",
+                     trust == TRUST_MISSING ? "you have not trusted them" : "they have changed");
     return 0;
 }
 

@@ -11,7 +11,7 @@ static int run_trust(const Invocation *invocation, Error *error)
 {
     static const char *const names[] = {"not needed", "missing", "outdated", "given"};
     static const char *const remarks[] = {
-        "This project has no hooks, tools, skills or MCP servers of its own.",
+        "This project has no hooks, tools, skills, workflows or MCP servers of its own.",
         "These are not trusted. They can run programs, so read them; then run 'llm-agent trust --yes'.",
         "These have changed since you trusted them. Read them; then run 'llm-agent trust --yes'.",
         "These are trusted, until one of them changes."};
@@ -41,7 +41,7 @@ static int run_trust(const Invocation *invocation, Error *error)
 
 const Command trust_command = {"trust",
                                "[FOLDER]",
-                               "Show or trust a project's own hooks, tools, skills and MCP servers",
+                               "Show or trust a project's own hooks, tools, skills, workflows and MCP servers",
                                0,
                                1,
                                (const Option[]){{"yes", NULL, "Trust them as they are now", 'y'},

@@ -132,7 +132,7 @@ int model_check_task(const Model *model, TaskKind task, Error *error)
     if (model->provider || !needs[task].capability || model_can(model, needs[task].capability))
         return 0;
     return error_set_field(error, -EOPNOTSUPP, "model",
-                           "is '%s', which cannot %s; 'llmctl list' shows what each model can do", model->name,
+                           "is '%s', which cannot %s; 'llmctl show' says what a model can do", model->name,
                            needs[task].verb);
 }
 

@@ -369,7 +369,7 @@ const Command memory_update_command = {
 static const Option forget_options[] = {
     {"yes", NULL, "Remove it without asking", 'y'}, {OPTION_PERSON}, {OPTION_JSON}, {0}};
 const Command memory_forget_command = {
-    "memory forget", "ID|WORDS...", "Remove a thing from every index, summary and file", 1, ANY_NUMBER,
+    "memory forget", "ID|WORDS...", "Remove a thing from the memory and the sessions", 1, ANY_NUMBER,
     forget_options,  run_forget};
 
 static const Option list_options[] = {{"all", NULL, "With those that were replaced", 'a'},

@@ -1,4 +1,4 @@
-/* forget.h: takes a thing out of every index, summary and file. */
+/* forget.h: takes a thing out of the store, its indexes, the core and the logs. */
 #pragma once
 
 #include "agent/memory/facts/core-files.h"
