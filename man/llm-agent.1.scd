@@ -102,7 +102,7 @@ In a chat, *!*_COMMAND_ runs a command of your own, unconfined, and the model se
 Lists the 30 sessions that were changed last.
 
 *--all*
-	Lists all of them, and those of sub-agents.
+	Lists all of them, and those of sub-agents and of workflows' steps.
 
 *--json*
 	Prints JSON.

@@ -18,6 +18,12 @@ def flows(agent):
     return Flows(agent)
 
 
+def test_steps_do_not_crowd_the_list_of_sessions(agent, flows):
+    flows.run("steps: {look: {tool: glob, with: {pattern: x}}}")
+    assert agent.json("session", "list") == []
+    assert [found["origin"] for found in agent.json("session", "list", "--all")] == ["flow"]
+
+
 def test_check_reports_every_mistake_with_its_line(flows):
     flows.write("inputs: {n: integer}\nsteps: {again: {flow: w.yaml}}", "other.yaml")
     found = flows.mistakes("""

@@ -32,7 +32,7 @@ static int describe_record(json_t *record, int64_t offset, void *data, Error *er
     return 0;
 }
 
-json_t *sessions_describe(size_t limit, bool with_subagents)
+json_t *sessions_describe(size_t limit, bool with_parts)
 {
     g_autoptr(GPtrArray) ids = session_list_ids();
     json_t *list = json_array();
@@ -43,7 +43,8 @@ json_t *sessions_describe(size_t limit, bool with_subagents)
 
         if (session_read(ids->pdata[i], 0, describe_record, description, &error) < 0)
             json_object_set_new(description, "title", json_string_lossy(error.message, -1));
-        if (with_subagents || !json_get(description, "parent"))
+        bool is_part = json_get(description, "parent") || g_str_equal(reply_text(description, "origin"), "flow");
+        if (with_parts || !is_part)
             json_array_append(list, description);
     }
     return list;

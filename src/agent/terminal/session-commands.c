@@ -36,7 +36,7 @@ const Command session_list_command = {
     "List the last sessions",
     0,
     0,
-    (const Option[]){{"all", NULL, "List all, and those of sub-agents"}, {OPTION_JSON}, {0}},
+    (const Option[]){{"all", NULL, "List all, and those of sub-agents and of workflows' steps"}, {OPTION_JSON}, {0}},
     list};
 
 static int export_one(const char *name, bool as_example, Error *error)
