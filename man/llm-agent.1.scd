@@ -1425,7 +1425,7 @@ up to 64 letters and digits of any script, dots, hyphens and underscores.
 	The limit of each attempt, such as 10m; by default *timeout* in *[queue]*.
 
 ```
-llm-agent cron add news "Sum up my feeds" --cron '30 7 * * mon-fri' --deliver telegram
+llm-agent cron add news "Sum up lwn.net" --cron '30 7 * * mon-fri' --yes --deliver telegram
 ```
 
 ## cron list
