@@ -29,9 +29,9 @@ A turn is all that the agent does for one message. A step is one request to the 
 	The model gets no plan, no sub-agents, and no absolute path to garble.
 
 *max_steps* = 100, *max_tokens* = 0, *max_cost* = 0, *timeout* = 0
-	Limits for a turn, with its sub-agents and summaries; 0 means none. Tokens are those of all prompts and answers,
-	cached ones too. Tokens and cost are checked between steps, so the last step can pass them. A cost limit needs a
-	*[price]* for a remote model in *llmd.conf*(5).
+	Limits for a turn, with its sub-agents and summaries; for the last three, 0 means none. Tokens are those of all
+	prompts and answers, cached ones too. Tokens and cost are checked between steps, so the last step can pass them. A cost
+	limit needs a *[price]* for a remote model in *llmd.conf*(5).
 
 *tool_timeout* = 2m
 	For a tool that has no time limit of its own.
