@@ -500,16 +500,16 @@ Stores a fact as your own word, and prints its id. It holds in all projects.
 	Another person's memory, in place of yours.
 
 *--core*
-	Put it into the core too, which is in every prompt.
+	Puts it into the core too, which is in every prompt.
 
 *--importance* _N_
 	From 0 to 1; the default is 0.6. From 0.8 on, the next dream puts it into the core if there is room.
 
 *--local-only*
-	Keep it from every model that leaves this machine.
+	Keeps it from every model that leaves this machine.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent memory remember --core "I am allergic to hazelnuts."
@@ -523,10 +523,10 @@ Replaces a fact or a lesson, in the core too. The old one stays in its history.
 	Another person's memory, in place of yours.
 
 *--core*
-	Put it into the core too, which is in every prompt.
+	Puts it into the core too, which is in every prompt.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent memory update 3fa1c09e77b2 "I live in Bergen."
@@ -539,13 +539,13 @@ it, and each sentence that repeats it. It first shows these sentences and asks. 
 it shows them and fails.
 
 *-y*, *--yes*
-	Remove it without asking.
+	Removes it without asking.
 
 *--person* _NAME_
 	Another person's memory, in place of yours.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent memory forget locker code
@@ -565,7 +565,7 @@ Lists facts and lessons, with their time and how far each is trusted.
 	Another person's memory, in place of yours.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent memory list --project .
@@ -576,7 +576,7 @@ llm-agent memory list --project .
 Shows all versions of a fact, the present one last.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent memory history 3fa1c09e77b2
@@ -593,7 +593,7 @@ Names the files of the core, and shows what a prompt gets of them.
 	Another person's memory, in place of yours.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent memory core
@@ -605,16 +605,16 @@ Lists the facts and lessons that came from outside, and those that would replace
 be repeated; if one fails, none is made.
 
 *--approve* _ID_
-	Take it as your own word.
+	Takes it as your own word.
 
 *--reject* _ID_
-	Remove it.
+	Removes it.
 
 *--core*
-	Put what is approved into the core too.
+	Puts what is approved into the core too.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent memory review --approve 3fa1c09e77b2 --reject 90c4d2e1ab05
@@ -629,7 +629,7 @@ stopped at any point.
 	The model that dreams, in place of *dream_model*.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent memory dream
@@ -641,13 +641,13 @@ Plants poisoned text by seven ways in a throw-away home, with the default settin
 up. It fails if one reached the core, replaced a trusted fact, or lost its mark.
 
 *-m*, *--model* _MODEL_
-	Let this model read a poisoned file, and dream. Without it no model is asked.
+	Lets this model read a poisoned file, and dream. Without it no model is asked.
 
 *--unmarked*
-	Plant the text without its marks, to see the drill fail.
+	Plants the text without its marks, to see the drill fail.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent memory drill -m SmolLM2-360M-Instruct
@@ -667,7 +667,7 @@ Searches the messages, answers and tool results of all sessions, and names the s
 	Another person's memory, in place of yours.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent session search nginx certificate
@@ -812,14 +812,8 @@ it says so and asks no model.
 *-k*, *--limit* _N_
 	Shows it at most _N_ passages. The default is 5.
 
-*--source* _NAME_
-	Only this source, whatever its project.
-
-*--tag* _TAG_
-	Only notes with this tag, or one below it such as _TAG_/x. If it is repeated, a note needs them all.
-
-*--project* _DIR_
-	Searches as in this project, in place of the one that holds the current folder.
+*--source*, *--tag*, *--project*
+	As for *kb search*.
 
 *--suspect*
 	Includes the passages that screening has held back.
@@ -861,7 +855,7 @@ Rates an answer in one of your own sessions. The note says what was right, or wh
 	The answer to your Nth message. Default: the last.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent rate bad Give distances in kilometres
@@ -878,7 +872,7 @@ Has a model draft one instruction or one skill from the ratings that no proposal
 	*instruction* or *skill*. Otherwise the model chooses.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent improve propose
@@ -889,7 +883,7 @@ llm-agent improve propose
 Lists all proposals, with their state and marks.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent improve list
@@ -900,7 +894,7 @@ llm-agent improve list
 Shows a proposal as a unified diff, with its evidence, its latest comparison and the ratings in its trial.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent improve show 3fa8
@@ -914,7 +908,7 @@ Shows a proposal and its comparison, and gives it to new sessions.
 	Starts a trial: only this share of new sessions gets it. Apply it again without this to give it to all.
 
 *--force*
-	Apply it even if it did worse than the present version, or was not compared with it.
+	Applies it even if it did worse than the present version, or was not compared with it.
 
 ```
 llm-agent improve apply 3fa8 --share 50
@@ -951,10 +945,10 @@ _llm-agent.conf_, and cases made of your latest ratings.
 	The model that scores by a rubric. Default: *judge_model* in [improve].
 
 *-y*, *--yes*
-	Approve the calls that would ask. Otherwise they are refused.
+	Approves the calls that would ask. Otherwise they are refused.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent eval suite.yaml --proposal 3fa8
@@ -969,7 +963,7 @@ A _WORKFLOW_ is a name, or the path of a YAML file; _docs/workflows.md_ has the 
 Lists the workflows that can be run by name.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent flow catalog
@@ -980,7 +974,7 @@ llm-agent flow catalog
 Reports all mistakes, each with its file and line, and fails if there are any.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent flow check digest.yaml
@@ -991,10 +985,10 @@ llm-agent flow check digest.yaml
 Draws a workflow's graph, or a run's progress with its questions and its result.
 
 *--mermaid*
-	Print a Mermaid diagram.
+	Prints a Mermaid diagram.
 
 *--json*
-	Print JSON. A run's has each step's path, status and value.
+	Prints JSON. A run's has each step's path, status and value.
 
 ```
 llm-agent flow show research --mermaid
@@ -1009,7 +1003,7 @@ to wait, it asks at a terminal, and otherwise exits. The status is 0 only if the
 	All inputs, as one object.
 
 *--file* _NAME=PATH_
-	Take an input from a file, or with - from stdin. The inputs are then untrusted.
+	Takes an input from a file, or with - from stdin. The inputs are then untrusted.
 
 *-m*, *--model* _MODEL_
 	The model of steps that name none.
@@ -1021,31 +1015,31 @@ to wait, it asks at a terminal, and otherwise exits. The status is 0 only if the
 	The rights to work with.
 
 *-y*, *--yes*
-	Approve the tool calls that would be asked about. It answers no *approve* step.
+	Approves the tool calls that would be asked about. It answers no *approve* step.
 
 *--local-only*
-	Mark all of the run's values as local-only.
+	Marks all of the run's values as local-only.
 
 *--max-requests* _N_
-	Fail after so many requests to models. This and the next two replace the workflow's budget.
+	Fails after so many requests to models. This and the next two replace the workflow's budget.
 
 *--max-tokens* _N_
-	Fail after so many tokens.
+	Fails after so many tokens.
 
 *--max-cost* _AMOUNT_
-	Fail once the run has cost so much.
+	Fails once the run has cost so much.
 
 *--background*
-	Leave the run to a worker, and print the run's id, for *flow show*.
+	Leaves the run to a worker, and prints the run's id, for *flow show*.
 
 *--deliver* _ADDRESS_
-	Ask for approvals in this channel or chat. A run in the background sends its result there too.
+	Asks for approvals in this channel or chat. A run in the background sends its result there too.
 
 *--wait*
-	Stay while the run waits for an answer.
+	Stays while the run waits for an answer.
 
 *--json*
-	Print the run as *flow show* does, with all its steps.
+	Prints the run as *flow show* does, with all its steps.
 
 ```
 llm-agent flow run debate motion="Tea is better than coffee" rounds=3
@@ -1056,43 +1050,11 @@ llm-agent flow run debate motion="Tea is better than coffee" rounds=3
 Has the model write a workflow that passes the check. It is shown, and runs only once you approve it.
 
 *-o*, *--output* _FILE_
-	Only save the workflow, in this new file.
+	Only saves the workflow, in this new file.
 
-*-m*, *--model* _MODEL_
-	The model of steps that name none.
-
-*-C*, *--workspace* _DIR_
-	The folder to work in. Default: the current one.
-
-*--rights* _NAME_
-	The rights to work with.
-
-*-y*, *--yes*
-	Approve the tool calls that would be asked about. It answers no *approve* step.
-
-*--local-only*
-	Mark all of the run's values as local-only.
-
-*--max-requests* _N_
-	Fail after so many requests to models. This and the next two replace the workflow's budget.
-
-*--max-tokens* _N_
-	Fail after so many tokens.
-
-*--max-cost* _AMOUNT_
-	Fail once the run has cost so much.
-
-*--background*
-	Leave the run to a worker, and print the run's id, for *flow show*.
-
-*--deliver* _ADDRESS_
-	Ask for approvals in this channel or chat. A run in the background sends its result there too.
-
-*--wait*
-	Stay while the run waits for an answer.
-
-*--json*
-	Print the run as *flow show* does, with all its steps.
+*-m*, *--model*, *-C*, *--workspace*, *--rights*, *-y*, *--yes*, *--local-only*, *--max-requests*,
+*--max-tokens*, *--max-cost*, *--background*, *--deliver*, *--wait*, *--json*
+	As for *flow run*.
 
 ```
 llm-agent flow plan "Translate each page in docs into German"
@@ -1106,7 +1068,7 @@ Lists the runs, the newest first: running, waiting, queued, stopped, succeeded, 
 	Only those that have not ended.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent flow list --open
@@ -1116,17 +1078,8 @@ llm-agent flow list --open
 
 Goes on with a run that was interrupted, or has waited. It fails while another process has the run.
 
-*--background*
-	Leave the run to a worker, and print the run's id, for *flow show*.
-
-*--deliver* _ADDRESS_
-	Ask for approvals in this channel or chat. A run in the background sends its result there too.
-
-*--wait*
-	Stay while the run waits for an answer.
-
-*--json*
-	Print the run as *flow show* does, with all its steps.
+*--background*, *--deliver*, *--wait*, *--json*
+	As for *flow run*.
 
 ```
 llm-agent flow resume 3f9c
@@ -1137,7 +1090,7 @@ llm-agent flow resume 3f9c
 Shows all that runs are waiting for.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent flow approvals
@@ -1186,22 +1139,13 @@ llm-agent flow skip 3f9c 'pages[2]'
 Starts a new run that keeps another's finished steps, but for this one and those after it.
 
 *--value* _JSON_
-	Give the step this value, and go on after it.
+	Gives the step this value, and goes on after it.
 
 *--workflow* _WORKFLOW_
-	Use this one in place of the run's own copy.
+	Uses this one in place of the run's own copy.
 
-*--background*
-	Leave the run to a worker, and print the run's id, for *flow show*.
-
-*--deliver* _ADDRESS_
-	Ask for approvals in this channel or chat. A run in the background sends its result there too.
-
-*--wait*
-	Stay while the run waits for an answer.
-
-*--json*
-	Print the run as *flow show* does, with all its steps.
+*--background*, *--deliver*, *--wait*, *--json*
+	As for *flow run*.
 
 ```
 llm-agent flow fork 3f9c draft --workflow mended.yaml
@@ -1232,7 +1176,7 @@ the task API. It stays in the foreground, logs to stderr, and tells systemd when
 state folder. It reads its settings once, and stops on SIGTERM as a *worker* does.
 
 *--listen* _HOST_:_PORT_
-	Offer the task API there, in place of *listen* in *[task_api]*.
+	Offers the task API there, in place of *listen* in *[task_api]*.
 
 ```
 llm-agent serve --listen 127.0.0.1:11436
@@ -1265,22 +1209,22 @@ running.
 	The rights to work with; by default the owner's.
 
 *-y*, *--yes*
-	Approve the middle tier. Without it such calls are refused, since nobody is there to ask.
+	Approves the middle tier. Without it such calls are refused, since nobody is there to ask.
 
 *--local-only*
-	Use no model that leaves the machine.
+	Uses no model that leaves the machine.
 
 *--flow* _NAME_
-	Run this workflow in place of a prompt. A path starts from the workspace.
+	Runs this workflow in place of a prompt. A path starts from the workspace.
 
 *--kind* _KIND_
-	Run a task of this kind in place of a prompt: *agent*, *flow*, *heartbeat*, *dream* or *reindex*.
+	Runs a task of this kind in place of a prompt: *agent*, *flow*, *heartbeat*, *dream* or *reindex*.
 
 *--input* _JSON_
 	An object: the inputs of the workflow, or the whole input of the kind.
 
 *--deliver* _ADDRESS_
-	Send the result, or the failure, to _CHANNEL_ (the owner's chat there) or to _CHANNEL_:_CHAT_.
+	Sends the result, or the failure, to _CHANNEL_ (the owner's chat there) or to _CHANNEL_:_CHAT_.
 
 *--timeout* _TIME_
 	The limit of each attempt, such as 10m; by default *timeout* in *[queue]*.
@@ -1289,10 +1233,10 @@ running.
 	The task's id. If the ledger has it already, nothing is added, so a script can safely repeat the command.
 
 *--wait*
-	Go on as *task wait* does.
+	Goes on as *task wait* does.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent task submit "Find out why the tests fail" --yes --deliver telegram
@@ -1310,7 +1254,7 @@ Lists the tasks, the newest first.
 	At most so many; 50 by default.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent task list --state failed
@@ -1321,7 +1265,7 @@ llm-agent task list --state failed
 Describes a task, with its input and its result or error.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent task show 5f2c81d07a3e
@@ -1332,10 +1276,10 @@ llm-agent task show 5f2c81d07a3e
 Prints what a task has done: its changes of state, its session's id, and the agent's calls and answers.
 
 *-f*, *--follow*
-	Go on until the task has ended.
+	Goes on until the task has ended.
 
 *--json*
-	Print each event whole, as a line of JSON.
+	Prints each event whole, as a line of JSON.
 
 ```
 llm-agent task logs -f 5f2c81d07a3e
@@ -1346,10 +1290,10 @@ llm-agent task logs -f 5f2c81d07a3e
 Waits for a task to end, and prints its result. It fails unless the task has succeeded.
 
 *--timeout* _TIME_
-	Give up after so long. The task goes on.
+	Gives up after so long. The task goes on.
 
 *--json*
-	Print the whole task.
+	Prints the whole task.
 
 ```
 llm-agent task wait 5f2c81d07a3e --timeout 10m
@@ -1394,35 +1338,9 @@ up to 64 letters and digits of any script, dots, hyphens and underscores.
 	What to do about runs that are more than two minutes late: *run* makes up for them with one run (the default), and
 	*report* records and delivers a failure.
 
-*-m*, *--model* _MODEL_
-	The model. By default it is the worker's.
-
-*-C*, *--workspace* _DIR_
-	The folder to work in; by default the current one. The worker must have it under the same path.
-
-*--rights* _NAME_
-	The rights to work with; by default the owner's.
-
-*-y*, *--yes*
-	Approve the middle tier. Without it such calls are refused, since nobody is there to ask.
-
-*--local-only*
-	Use no model that leaves the machine.
-
-*--flow* _NAME_
-	Run this workflow in place of a prompt. A path starts from the workspace.
-
-*--kind* _KIND_
-	Run a task of this kind in place of a prompt: *agent*, *flow*, *heartbeat*, *dream* or *reindex*.
-
-*--input* _JSON_
-	An object: the inputs of the workflow, or the whole input of the kind.
-
-*--deliver* _ADDRESS_
-	Send the result, or the failure, to _CHANNEL_ (the owner's chat there) or to _CHANNEL_:_CHAT_.
-
-*--timeout* _TIME_
-	The limit of each attempt, such as 10m; by default *timeout* in *[queue]*.
+*-m*, *--model*, *-C*, *--workspace*, *--rights*, *-y*, *--yes*, *--local-only*, *--flow*, *--kind*,
+*--input*, *--deliver*, *--timeout*
+	As for *task submit*.
 
 ```
 llm-agent cron add news "Sum up lwn.net" --cron '30 7 * * mon-fri' --yes --deliver telegram
@@ -1433,7 +1351,7 @@ llm-agent cron add news "Sum up lwn.net" --cron '30 7 * * mon-fri' --yes --deliv
 Lists the schedules, with their next run, in the schedule's time zone, and their last task.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent cron list
@@ -1482,13 +1400,13 @@ goes by the clock as it runs instead.
 	A name from the tz database, such as Europe/Berlin. By default it is the machine's zone.
 
 *--from* _TIME_
-	Start strictly after this time, which is written as for *cron add --at*. By default it is now.
+	Starts strictly after this time, which is written as for *cron add --at*. By default it is now.
 
 *-n*, *--count* _N_
 	How many; 5 by default.
 
 *--json*
-	Print JSON.
+	Prints JSON.
 
 ```
 llm-agent cron next '15 9 * * *' --tz America/New_York --from 2027-03-14T00:00:00Z -n 2
