@@ -1471,3 +1471,5 @@ llm-agent channel send slack 'The backup is **done**.'
 # SEE ALSO
 
 *llm-agent.conf*(5), *llmctl*(1), *llmd*(8)
+
+The guide: _PREFIX_/share/doc/llmd/docs/

@@ -599,3 +599,5 @@ approval_timeout = 30m
 # SEE ALSO
 
 *llm-agent*(1)
+
+The guide: _PREFIX_/share/doc/llmd/docs/

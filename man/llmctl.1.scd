@@ -892,3 +892,5 @@ cancelled.
 # SEE ALSO
 
 *llm-agent*(1), *libllm*(3), *llm*(4), *llmd.conf*(5), *llmd*(8)
+
+The guide: _PREFIX_/share/doc/llmd/docs/

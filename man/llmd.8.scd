@@ -192,3 +192,5 @@ _PREFIX_/lib/llmd/
 # SEE ALSO
 
 *llmctl*(1), *libllm*(3), *llm*(4), *llmd.conf*(5)
+
+The guide: _PREFIX_/share/doc/llmd/docs/

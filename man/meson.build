@@ -13,6 +13,11 @@ foreach page : [
                 install_dir: get_option('mandir') / 'man' + page.split('.')[-1])
 endforeach
 
+# These pages and some error messages send their readers to the guide.
+doc_dir = get_option('datadir') / 'doc/llmd'
+install_data('../README.md', '../README.zh.md', install_dir: doc_dir)
+install_subdir('../docs', install_dir: doc_dir)
+
 # So that `man llm_prompt` finds the library's page.
 foreach line : import('fs').read(libllm_symbols).split('\n')
   if line.strip().startswith('llm_')

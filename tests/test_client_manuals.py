@@ -50,3 +50,10 @@ def test_functions_have_their_prototype_an_example_and_a_page(prefix):
 
 def test_constants():
     assert set(re.findall(r"\bLLM_\w+", HEADER)) - {"LLM_H"} == set(re.findall(r"\bLLM_\w+", LIBLLM))
+
+
+def test_the_pages_that_manuals_and_messages_name_are_installed(prefix):
+    texts = [path.read_text() for path in [*ROOT.glob("man/*.scd"), *ROOT.glob("src/**/*.c")]]
+    pages = {page for text in texts for page in re.findall(r"docs/[a-z-]+\.md", text)}
+    assert "docs/workflows.md" in pages
+    assert [page for page in pages if not (prefix / "share" / "doc" / "llmd" / page).is_file()] == []
