@@ -13,10 +13,11 @@ from harness import Answer, Identity, is_sanitized, letters, needs_root, read_un
 # Batches of other sizes add in another order, and attention sums in half precision.
 TOLERANCE = 0.2
 SALTS = (f"cold {number}" for number in itertools.count())
-
-
 # The kinds of rigid model differ only inside libllama.
-@pytest.fixture(scope="module", params=["attention", *(["hybrid"] if is_sanitized() else tiny_rigid.KINDS)])
+KINDS = ["attention", *(["hybrid"] if is_sanitized() else tiny_rigid.KINDS)]
+
+
+@pytest.fixture(scope="module", params=KINDS)
 def any_model(request, tiny_gguf, scratch):
     if request.param == "attention":
         return tiny_gguf
@@ -119,7 +120,12 @@ def test_a_preempted_reply_goes_on_where_it_was(start_tiny, any_model):
     wait_for(outlasts_the_others)
 
 
-@pytest.mark.parametrize("cache", ["0", "300K", "64M"])
+# One rigid model stands for all with no cache, and with room for everything.
+@pytest.mark.parametrize(
+    "any_model, cache",
+    [*((kind, "300K") for kind in KINDS), *itertools.product(["attention", "hybrid"], ["0", "64M"])],
+    indirect=["any_model"],
+)
 def test_churn_in_a_small_pool_changes_no_answer(start_tiny, any_model, cache):
     """Requests of all classes, with common prefixes, outgrow the pool together, and some callers hang up."""
     # Over so many scattered tokens the rounding of flash attention alone would often exceed the tolerance.
