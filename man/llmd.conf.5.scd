@@ -32,9 +32,11 @@ The files are UTF-8, or UTF-16 with a byte order mark. Section and setting names
 may be in any letter case. A "#" at the start of a line or after a space begins
 a comment. A value in straight double quotes is a JSON string; other quotes
 around one are refused. A _size_ may end in K, M, G or T (powers of 1024), and a
-_time_ in s, m, h or d. A _switch_ is yes or no. A _list_ is separated by
-commas or spaces. A relative _path_ starts at the configuration's folder, and
-one with ~/ at the home folder.
+_time_ in s, m or min, h, d or w. Without that, they are bytes and seconds. But
+for how long something is kept, 90 and 6m are refused, since they could mean days
+and months. A _switch_ is yes or no. A _list_ is separated by commas or spaces.
+A relative _path_ starts at the configuration's folder, and one with ~/ at the
+home folder.
 
 # [daemon]
 

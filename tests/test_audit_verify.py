@@ -353,7 +353,7 @@ def test_retention_by_size_and_by_time(copy, original):
     copy.stop()
     assert verify(copy, "--checkpoint", original.checkpoint)["pruned"] >= end
 
-    (copy.home / "llmd.conf").write_text("[audit]\nkeep_time = 1\n")
+    (copy.home / "llmd.conf").write_text("[audit]\nkeep_time = 1s\n")
     add_records(copy.start(), 1)
     wait_for(lambda: not records(copy, "refusal"))
     copy.stop()

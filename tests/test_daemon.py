@@ -60,6 +60,8 @@ def frame(method, **rest):
         ("[models]\ncontext = 5\ncontext = 6", 3, "set twice"),
         ("[models]\ntop_p = 0,9", 2, "'top_p' must be a number, not '0,9'"),
         ("[models]\nidle = 5 years", 2, "a time such as"),
+        ("[audit]\nkeep_time = 90", 2, "such as 30min, 12h, 90d or 4w, not '90'"),
+        ("[audit]\nkeep_time = 0\n[audit]\nkeep_time = 4w\n[audit]\nkeep_time = 6M", 6, "not '6M'"),
         ("[models]\nspeculate = maybe", 2, "must be true or false"),
         ('[model m]\nsystem = "open', 2, "a quoted value"),
         ("[models]\ncontext", 2, "expected 'key = value'"),

@@ -39,6 +39,7 @@ static double read_suffix(Unit unit, const char *suffix)
         {UNIT_SECONDS, {"m", "min"}, 60},
         {UNIT_SECONDS, {"h"}, 3600},
         {UNIT_SECONDS, {"d"}, 86400},
+        {UNIT_SECONDS, {"w"}, 7 * 86400},
         {UNIT_COUNT, {"k"}, 1e3},
         {UNIT_COUNT, {"m"}, 1e6},
         {UNIT_COUNT, {"g", "b"}, 1e9},
@@ -50,17 +51,26 @@ static double read_suffix(Unit unit, const char *suffix)
     return suffix[0] ? 0 : 1;
 }
 
+/* A time that may run to a century, such as how long records are kept, is thought of in days or months. Reading its
+ * "90" as seconds, or its "6m" as minutes, would delete them. */
+static bool is_unclear_age(const Field *field, const char *suffix)
+{
+    return field->unit == UNIT_SECONDS && field->max > INT32_MAX && is_any_of(suffix, (const char *[]){"", "m", NULL});
+}
+
 static json_t *read_number(const Field *field, const char *text, Error *error)
 {
     char *end;
     double number = g_ascii_strtod(text, &end);
-    double factor = read_suffix(field->unit, end + strspn(end, " "));
+    const char *suffix = end + strspn(end, " ");
+    double factor = number != 0 && is_unclear_age(field, suffix) ? 0 : read_suffix(field->unit, suffix);
 
     if (end > text && factor > 0 && isfinite(number * factor))
         return json_real(factor > 1 ? round(number * factor) : number);
 
     error_set_field(error, -EINVAL, field->name, "must be %s, not '%s'",
                     field->unit == UNIT_BYTES     ? "a size such as 512M or 8G"
+                    : is_unclear_age(field, "")   ? "a time such as 30min, 12h, 90d or 4w"
                     : field->unit == UNIT_SECONDS ? "a time such as 30s, 10m or 2h"
                     : field->unit == UNIT_COUNT   ? "a number such as 5000, 200k or 1.5M"
                                                   : "a number",

@@ -21,7 +21,7 @@ static const Field fields[] = {
     {"seal_records", FIELD_INT, AT(seal_records), 1, INT32_MAX},
     {"file_size", FIELD_INT, AT(file_bytes), 4096, 0x1p50, .unit = UNIT_BYTES},
     {"keep_size", FIELD_INT, AT(keep_bytes), 0, 0x1p50, .unit = UNIT_BYTES},
-    {"keep_time", FIELD_INT, AT(keep_sec), 0, INT32_MAX, .unit = UNIT_SECONDS},
+    {"keep_time", FIELD_INT, AT(keep_sec), 0, 36500.0 * 86400, .unit = UNIT_SECONDS},
     {"queue_size", FIELD_INT, AT(queue_bytes), 4096, 0x1p40, .unit = UNIT_BYTES},
     {"refusals_per_hour", FIELD_INT, AT(refusals_per_hour), 1, INT32_MAX},
     {"anonymous_refusals_per_hour", FIELD_INT, AT(anonymous_refusals_per_hour), 1, INT32_MAX},
