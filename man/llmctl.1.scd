@@ -479,8 +479,8 @@ llmctl policy explain --user ada --sandboxed --time 'Sat 23:00' lab/large
 Makes llmd read its configuration again, and returns once that is in force, also
 for connections that are open. It fails on a mistake, names the file and line,
 and changes nothing. It warns of settings that need a restart, of loaded models
-whose settings have changed, and of rules that name a user, group, model or label
-that does not exist.
+whose settings have changed, of sections that name a user, group, key, model or
+label that does not exist, and of filters that no rule names.
 
 *--json*
 	Print an object with _rules_ (a count) and _warnings_.

@@ -103,6 +103,9 @@ def test_what_is_probably_a_mistake_is_a_warning(daemon):
         ("[rule r]\nkey = !absent\ndeny = m", "[rule r]: there is no key named 'absent'"),
         (f"[quota q]\nkey = llmd-{'0' * 48}\nconcurrency = 1", "[quota q]: 'key' takes the name of a key"),
         ("[model mm]\nlabels = bad\n[rule r]\ndeny = label:bad", "[model mm]: there is no model named 'mm'"),
+        ("[model mm]\ncontext = 300", "[model mm]: there is no model named 'mm'"),
+        ("[filter f]\ntype = injection", "[filter f]: it applies to nobody"),
+        ("[filter f]\ntype = injection\n[rule r]\nfilters = F", None),
     ],
 )
 def test_a_section_without_effect_is_a_warning(daemon, text, warning):

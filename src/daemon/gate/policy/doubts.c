@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/gate/filter/settings.h"
 #include "daemon/gate/identity/keys.h"
 #include "daemon/gate/policy/rule.h"
 #include "daemon/gate/quota/settings.h"
@@ -148,7 +149,7 @@ static void check_heading(const Survey *survey)
     const char *name = survey->entry->name;
 
     if (routes_find(survey->config, name))
-        add(survey, json_string("this names a route, but only its backends have prices and labels"));
+        add(survey, json_string("this names a route, but only its backends have prices, labels and settings"));
     add(survey,
         strchr(name, ',') ? json_string("a header takes one name or pattern, not a list") : doubt_name(survey, name));
 }
@@ -187,6 +188,20 @@ static void check_route(const Survey *survey)
         add(survey, json_sprintf("its cache finds only exact matches: %s", error.message));
 }
 
+static void check_filter(const Survey *survey)
+{
+    const GPtrArray *rules = config_list(survey->config, &rule_section);
+
+    for (size_t i = 0; i < rules->len; i++) {
+        const json_t *names = ((const Rule *)rules->pdata[i])->filters;
+
+        for (size_t j = 0; j < json_array_size(names); j++)
+            if (g_ascii_strcasecmp(json_string_value(json_array_get(names, j)), survey->entry->name) == 0)
+                return;
+    }
+    add(survey, json_sprintf("it applies to nobody until a [rule] has 'filters = %s'", survey->entry->name));
+}
+
 static void check_section(Survey survey, const Section *section, void (*check)(const Survey *survey))
 {
     const GPtrArray *entries = config_list(survey.config, section);
@@ -198,8 +213,8 @@ static void check_section(Survey survey, const Section *section, void (*check)(c
     }
 }
 
-/* A label that a model misses by a slip of the pen frees it from the rules that deny that label. */
-static void check_labelled(Survey survey)
+/* By a slip of the pen, a model would miss its settings, or a label that rules deny. */
+static void check_model_sections(Survey survey)
 {
     const json_t *record;
     size_t i;
@@ -207,7 +222,7 @@ static void check_labelled(Survey survey)
     survey.section = &(const Section){"model"};
     json_array_foreach(survey.config->settings.sections, i, record) {
         survey.entry = &(const Heading){json_get_string(record, "name"), json_get_string(record, "origin")};
-        if (g_str_equal(json_get_string(record, "section"), "model") && json_get(json_get(record, "values"), "labels"))
+        if (g_str_equal(json_get_string(record, "section"), "model"))
             check_heading(&survey);
     }
 }
@@ -220,6 +235,7 @@ json_t *doubts_list(const Config *config, Router *router)
     check_section(survey, &quota_section, check_quota);
     check_section(survey, &price_section, check_heading);
     check_section(survey, &route_section, check_route);
-    check_labelled(survey);
+    check_section(survey, &filter_section, check_filter);
+    check_model_sections(survey);
     return survey.all;
 }
