@@ -74,7 +74,10 @@ def test_a_mistake_in_the_configuration_is_reported_with_its_line(prefix, tmp_pa
     assert f"llmd.conf:{line}: " in result.stderr and reason in result.stderr
 
 
-@pytest.mark.parametrize("setting", ["origins = http://localhost:5173/", "hosts = box.lan:11435", "hosts = http://box"])
+@pytest.mark.parametrize(
+    "setting",
+    ["origins = http://localhost:5173/", "origins = localhost:5173", "hosts = box.lan:11435", "hosts = http://box"],
+)
 def test_a_pattern_that_could_never_match_is_refused(prefix, tmp_path, setting):
     (tmp_path / "llmd.conf").write_text(f"[http]\n{setting}")
     result = run_llmd(prefix, tmp_path, "--check")

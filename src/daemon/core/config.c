@@ -131,6 +131,8 @@ static int check_web_patterns(const HttpSettings *http, Error *error)
 
         if (strchr(mark ? mark + strlen("://") : origin, '/'))
             return error_set(error, -EINVAL, "[http] origins: write '%s' without a path or a last slash", origin);
+        if (!mark && !strchr(origin, '*') && !g_str_equal(origin, "null"))
+            return error_set(error, -EINVAL, "[http] origins: write '%s' after its scheme, such as http://", origin);
     }
     for (size_t i = 0; i < json_array_size(http->hosts); i++) {
         const char *host = json_string_value(json_array_get(http->hosts, i));
