@@ -208,8 +208,10 @@ def test_only_an_alias_makes_it_the_default(daemon, provider):
 
 def test_local_operations_say_why_not(daemon, provider):
     provider.add_to(daemon)
-    for command in ("unload", "rm"):
-        assert "runs on the provider 'up'" in daemon.llmctl(command, "up/m", check=False).stderr
+    for command in ("unload", "tune", "rm"):
+        message = daemon.llmctl(command, "up/m", check=False).stderr
+        assert "runs on the provider 'up'" in message and ("provider rm" in message) == (command == "rm")
+    assert "called up/MODEL" in daemon.llmctl("grant", "user", "root", "up", check=False).stderr
     daemon.llmctl("load", "up/m")
     daemon.llmctl("alias", "big", "up/m")
     daemon.llmctl("rm", "big")

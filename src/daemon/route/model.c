@@ -144,9 +144,8 @@ int model_check_local(const Model *model, const char *verb, Error *error)
                          verb, model->name);
     if (!model->provider)
         return 0;
-    return error_set(error, -EOPNOTSUPP,
-                     "cannot %s '%s': it runs on the provider '%s', not here; 'llmctl provider rm %s' removes that",
-                     verb, model->name, model->provider, model->provider);
+    return error_set(error, -EOPNOTSUPP, "cannot %s '%s': it runs on the provider '%s', not here%s", verb, model->name,
+                     model->provider, g_str_equal(verb, "remove") ? "; 'llmctl provider rm' removes a provider" : "");
 }
 
 int model_check_name(const char *name, Error *error)

@@ -43,6 +43,8 @@ int router_resolve(Router *router, const char *name, Model **ret, Error *error)
     const ModelRoute *route = routes_resolve(router, router->config, name);
     Model *model = route ? routes_make_model(router, route) : catalog_find(router->catalog, target);
 
+    if (!model && providers_find(router->providers, name))
+        return error_set(error, -ENOENT, "'%s' is a provider, not a model; its models are called %s/MODEL", name, name);
     if (!model && !(model = providers_find_model(router->providers, target)))
         return catalog_fail_not_found(name, error);
     *ret = model;
