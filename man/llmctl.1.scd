@@ -333,8 +333,8 @@ hexadecimal digits, or 32 random bytes. Without it the model is lost. If the key
 has moved, seal the model again with its new place; that also checks the files.
 
 *--new-key* _FILE_
-	Write a new key to _FILE_, which must not exist. With _MODEL_, seal that
-	with it.
+	Write a new key to _FILE_, which must not exist. Only you can read it. With
+	_MODEL_, seal that with it, which works if llmd runs as you.
 
 *--key-file* _FILE_
 	The key is in this file, which llmd's own user must be able to read.
@@ -347,6 +347,7 @@ has moved, seal the model again with its new place; that also checks the files.
 
 ```
 llmctl seal --new-key /media/token/llmd.key
+chown llmd /media/token/llmd.key
 llmctl seal small --key-file /media/token/llmd.key
 ```
 

@@ -365,7 +365,8 @@ def test_the_engine_is_closed_to_its_own_uid_and_has_no_key(open_vault, plain):
     vault.answer()
     assert can_open("fd") and can_open("environ")
     assert "only admins" in vault.daemon.llmctl("unseal", "m", identity=Identity(41011), check=False).stderr
-    assert f"as uid {owner.uid}, cannot read the key" in vault.fail("seal", "m", "--key-file", vault.key)
+    message = vault.fail("seal", "m", "--key-file", vault.key)
+    assert f"as uid {owner.uid}, cannot read the key" in message and "chown" in message
     os.chown(vault.key, owner.uid, owner.uid)
     vault.seal().answer()
 

@@ -84,8 +84,9 @@ static int fail_to_read_key(const Seal *seal, int code, Error *error)
         return error_set(error, -EIO,
                          "llmd has no credential '%s'; add LoadCredential=%s:FILE to its service, and restart it",
                          seal->credential, seal->credential);
-    return error_set(error, -EIO, "llmd, as uid %u, cannot read the key in %s: %s", (unsigned)geteuid(),
-                     seal->key_file ?: seal->credential, g_strerror(-code));
+    return error_set(error, -EIO, "llmd, as uid %u, cannot read the key in %s: %s%s", (unsigned)geteuid(),
+                     seal->key_file ?: seal->credential, g_strerror(-code),
+                     seal->key_file && code == -EACCES ? "; chown it to that uid, and let it enter the folder" : "");
 }
 
 int seal_key_read(const Seal *seal, SealKey *ret, Error *error)
