@@ -91,6 +91,8 @@ def test_piped_text_comes_first_however_it_was_saved(scripted, tmp_path, encodin
         (["list", "--json=1"], "takes no value"),
         (["alias", "a"], "usage: llmctl alias"),
         (["grant", "person", "a", "m"], "user|group|key"),
+        (["seal"], "--new-key FILE"),
+        (["redact", "server.log"], "redact < FILE"),
         (["show", "absent"], "absent"),
         (["show", b"\xff"], "UTF-8"),
         (["pull", "./absent.gguf"], "No such file"),
@@ -288,3 +290,5 @@ def test_without_a_daemon(fresh):
     assert result.returncode == 1 and "LLMD_HOME" in result.stderr and f"{fresh.home}/llmd.conf" in result.stdout
     assert fresh.llmctl("--version").stdout.startswith("llmctl ")
     assert fresh.llmctl("run", "--help").stdout == fresh.llmctl("help", "run").stdout != ""
+    assert "--expires" in fresh.llmctl("help", "key", "create").stdout
+    assert all(action in fresh.llmctl("help", "audit").stdout for action in ("rotate", "prune", "digest"))

@@ -117,8 +117,6 @@ static int help(const Invocation *invocation, Error *error)
         print_program_help();
     else if (!second && is_group(first))
         print_group_help(first);
-    else if (second && !is_group(first))
-        return command_misused(&help_command, error);
     else if (!(command = find_command(first, second, error)))
         return error->code;
     else

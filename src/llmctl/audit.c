@@ -202,5 +202,10 @@ static const Option options[] = {
     {0},
 };
 
-const Command audit_command = {
-    "audit", "[list|verify [FOLDER]|ACTION]", "Read, verify and manage the audit log", 0, 2, options, run_audit};
+const Command audit_command = {"audit",
+                               "[list|verify [FOLDER]|ACTION]",
+                               "Read or verify the audit log; or follow, key, checkpoint, rotate, prune, digest",
+                               0,
+                               2,
+                               options,
+                               run_audit};

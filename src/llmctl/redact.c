@@ -126,6 +126,8 @@ static int connect_to_service(Error *error)
 
 static int run_redact(const Invocation *invocation, Error *error)
 {
+    if (argument_at(invocation, 0))
+        return error_set(error, -EINVAL, "redact reads stdin, as in: llmctl redact < FILE");
     /* The socket would take the place of a closed one, and llmd would be sent its own output. */
     if (fcntl(STDIN_FILENO, F_GETFD) < 0 || fcntl(STDOUT_FILENO, F_GETFD) < 0)
         return error_set(error, -EBADF, "redact needs both stdin and stdout to be open");
@@ -150,4 +152,5 @@ static const Option redact_options[] = {
     {0},
 };
 
-const Command redact_command = {"redact", "", "Replace the private data in stdin", 0, 0, redact_options, run_redact};
+const Command redact_command = {"redact",       "",        "Replace the private data in stdin", 0, ANY_NUMBER,
+                                redact_options, run_redact};

@@ -93,7 +93,7 @@ static int seal(const Invocation *invocation, Error *error)
     if (new_key && make_key(new_key, error) < 0)
         return error->code;
     if (!argument_at(invocation, 0))
-        return new_key ? 0 : command_misused(&seal_command, error);
+        return new_key ? 0 : error_set(error, -EINVAL, "name a model to seal, or make a key with --new-key FILE");
     return change_model("SealModel", new_key ?: option_value(invocation, "key-file"), invocation, error);
 }
 
