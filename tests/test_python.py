@@ -256,6 +256,9 @@ def test_errors(daemon, kind):
     failure(llmd.PermissionDenied, kind(local_only=True).prompt, "Hi", model="far/m", local_only=False)
     failure(llmd.TooLarge, client.prompt, "x" * (3 << 20))
     failure(TypeError, client.chat, ["Hi"])
+    for slip in (None, b"Hi", user("Hi")):
+        assert "a string or a list" in str(failure(TypeError, client.chat, messages=slip))
+    assert "use replies()" in failure(llmd.Error, client.call, "Pull", source="a/b").message
     assert "/absent.sock" in failure(llmd.ConnectionFailed, kind(f"unix:{daemon.home}/absent.sock").models).message
 
 

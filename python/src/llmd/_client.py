@@ -173,11 +173,11 @@ class Client(_BaseClient):
         """The text of the answer."""
         return self.chat(text, **options).text
 
-    def chat(self, messages: Messages, /, **options: Unpack[ChatOptions]) -> Answer:
+    def chat(self, messages: Messages, **options: Unpack[ChatOptions]) -> Answer:
         """The whole answer to a conversation. A string is one message from the user."""
         return run(self._chat(messages, options))
 
-    def stream(self, messages: Messages, /, **options: Unpack[ChatOptions]) -> Stream:
+    def stream(self, messages: Messages, **options: Unpack[ChatOptions]) -> Stream:
         """The same answer, as it is written."""
         return Stream(self._submit(_request.for_chat(messages, options)))
 
@@ -220,10 +220,10 @@ class AsyncClient(_BaseClient):
     async def prompt(self, text: str, /, **options: Unpack[ChatOptions]) -> str:
         return (await self.chat(text, **options)).text
 
-    async def chat(self, messages: Messages, /, **options: Unpack[ChatOptions]) -> Answer:
+    async def chat(self, messages: Messages, **options: Unpack[ChatOptions]) -> Answer:
         return await run_async(self._chat(messages, options))
 
-    def stream(self, messages: Messages, /, **options: Unpack[ChatOptions]) -> AsyncStream:
+    def stream(self, messages: Messages, **options: Unpack[ChatOptions]) -> AsyncStream:
         return AsyncStream(self._submit(_request.for_chat(messages, options)))
 
     @overload

@@ -90,8 +90,13 @@ class ConnectionFailed(Error):
 
 
 _BY_NAME = {f"io.llmd.{kind.__name__}": kind for kind in Error.__subclasses__()}
+# Varlink's own errors have no message.
+_MESSAGES = {
+    "org.varlink.service.MethodNotFound": "llmd has no such method",
+    "org.varlink.service.ExpectedMore": "this method has many replies; use replies() in place of call()",
+}
 
 
 def from_reply(name: str, fields: dict[str, Any]) -> Error:
     """An error that is newer than this package, or is varlink's own, is a plain Error."""
-    return _BY_NAME.get(name, Error)(fields.get("message") or f"{name}: {fields}", fields, name)
+    return _BY_NAME.get(name, Error)(fields.get("message") or _MESSAGES.get(name, f"{name}: {fields}"), fields, name)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict, Union
 
 from . import _tools
@@ -102,6 +102,8 @@ def _message_to_wire(given: Mapping[str, Any]) -> Json:
 
 
 def for_chat(messages: Messages, options: Mapping[str, Any]) -> Json:
+    if isinstance(messages, (bytes, Mapping)) or not isinstance(messages, Iterable):
+        raise TypeError(f"give a string or a list of messages, not {type(messages).__name__}")
     request = from_options(options)
     if request.pop("raw", False):
         if not isinstance(messages, str) or "system" in request:
