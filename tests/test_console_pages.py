@@ -298,7 +298,8 @@ def test_every_page_fits_a_narrow_window_and_names_its_controls(page):
         page.press("Enter")
         page.see(name, "h1")
         page.miss("Loading…")
-        assert page.evaluate("[...document.querySelectorAll('html, main')].every((e) => e.scrollWidth <= 360)"), name
+        boxes = "[...document.querySelectorAll('html, main, .scroller:has(.rows)')]"
+        assert page.evaluate(f"{boxes}.every((e) => e.scrollWidth <= e.clientWidth)"), name
         nodes = page.send("Accessibility.getFullAXTree")["nodes"]
         roles = ("button", "link", "textbox", "combobox", "checkbox", "image", "progressbar")
         assert [node for node in nodes if node["role"]["value"] in roles and not node["name"]["value"]] == []

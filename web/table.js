@@ -11,7 +11,7 @@ export function table(allColumns, key, ifEmpty) {
   const titleOf = (column) => column.title ?? h("span", { class: "unseen" }, "Actions");
   const titles = columns.map((column) => h("th", { scope: "col", class: column.class }, titleOf(column)));
   const body = h("tbody");
-  const grid = h("table", { hidden: true }, h("thead", {}, h("tr", {}, titles)), body);
+  const grid = h("table", { class: "rows", hidden: true }, h("thead", {}, h("tr", {}, titles)), body);
   const note = h("p", { class: "empty" }, "Loading…");
   let shown = new Map();
 
@@ -22,7 +22,7 @@ export function table(allColumns, key, ifEmpty) {
       const line = next.get(key(row));
       patch(
         line,
-        columns.map((column) => h("td", { class: column.class }, column.cell(row))),
+        columns.map((column) => h("td", { class: column.class, "data-title": column.title }, column.cell(row))),
       );
       if (body.children[index] !== line) body.insertBefore(line, body.children[index] ?? null);
     });

@@ -81,8 +81,8 @@ export function verifyCard(signal) {
     null,
     form(
       verify,
-      field("Exported key (optional)", h("input", { name: "key", type: "file" })),
-      field("Checkpoint (optional)", h("input", { name: "checkpoint", type: "file" })),
+      field("Exported key (optional)", h("input", { name: "key", type: "file" }), { class: "wide" }),
+      field("Checkpoint (optional)", h("input", { name: "checkpoint", type: "file" }), { class: "wide" }),
       h("button", { class: "primary" }, "Verify"),
     ),
     result,
