@@ -221,6 +221,7 @@ def test_models(page, site, hub, tiny_gguf, provider):
     page.see("up/<b>bold")
     pull("test/missing")
     page.see("test/missing", ".pull .notice")
+    page.wait("document.querySelector('[name=source]').value === 'test/missing'")
     page.click("Dismiss")
     pull("test/kept")
     pull("test/dropped")

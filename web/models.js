@@ -55,8 +55,14 @@ function actionsOf(model, admin, change) {
 }
 
 function pullCard() {
-  function pull({ source, name, quantize }, element) {
-    startPull({ source, name: name || undefined, quantize: quantize || undefined });
+  function pull(values, element) {
+    const { source, name, quantize } = values;
+    // A slip can then be mended, unless the next pull is being typed.
+    function refill() {
+      if (Object.keys(values).some((key) => element.elements[key].value)) return;
+      for (const [key, value] of Object.entries(values)) element.elements[key].value = value;
+    }
+    startPull({ source, name: name || undefined, quantize: quantize || undefined }, refill);
     element.reset();
   }
   const source = h("input", { name: "source", required: true, placeholder: "HuggingFaceTB/SmolLM2-135M-Instruct" });

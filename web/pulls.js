@@ -45,6 +45,7 @@ class Pull {
     this.element = h("div", { class: "pull" }, h("div", {}, h("strong", {}, source), this.#status, this.bar), cancel);
   }
 
+  /** Resolves to whether it failed. */
   async run() {
     try {
       for await (const { progress, models } of stream("Pull", this.parameters, this.#cancel.signal)) {
@@ -53,9 +54,11 @@ class Pull {
       }
       this.element.remove();
       pullsList.dispatchEvent(new Event("pulled"));
+      return false;
     } catch (error) {
       if (isNews(error)) this.#fail(error);
       else this.element.remove();
+      return isNews(error);
     }
   }
 
@@ -92,16 +95,17 @@ class Pull {
   }
 }
 
-export function startPull(parameters) {
+export function startPull(parameters, onFailure) {
   if (running.size >= MOST_AT_ONCE)
     throw new Error(`the console pulls ${MOST_AT_ONCE} models at once; wait for one to end`);
   const pull = new Pull(parameters);
   running.add(pull);
   pullsList.append(pull.element);
   showSummary();
-  pull.run().then(() => {
+  pull.run().then((failed) => {
     running.delete(pull);
     showSummary();
+    if (failed) onFailure();
   });
 }
 
