@@ -194,7 +194,7 @@ def test_usage_and_latency(page, site, provider):
     page.press("End")
     assert AS_SHOWN in page.text(".tip") and page.texts(f"{card('By day')} rect")
     assert page.texts(f"{card('By day')} .key")[-1].endswith(" others")
-    page.click("Table")
+    page.click("Show as a table")
     page.see(AS_SHOWN, "details th")
 
     page.see(model, f"{card('Latency')} select")

@@ -30,7 +30,7 @@ const settings = h(
   { class: "card fields", hidden: true },
   field("System prompt", system, { class: "wide" }),
   field("Temperature", temperature),
-  field("Most tokens", maxTokens),
+  field("Token limit", maxTokens),
 );
 const welcome = h("div", { class: "welcome" }, h("p", { class: "quiet" }, "Loading…"));
 const transcript = h("div", { class: "transcript", role: "log", "aria-label": "Conversation" });

@@ -121,7 +121,7 @@ class Plot {
   #note = h("p", { class: "empty" }, "Loading…");
   #caption = h("figcaption");
   #values = h("div");
-  #details = h("details", { ontoggle: () => this.#drawTable() }, h("summary", {}, "Table"), this.#values);
+  #details = h("details", { ontoggle: () => this.#drawTable() }, h("summary", {}, "Show as a table"), this.#values);
 
   constructor(style, signal) {
     this.style = style;
