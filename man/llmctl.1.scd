@@ -686,7 +686,8 @@ is stopped, *list*, *verify*, *key* and *checkpoint* read its files instead.
 	Seals the current file, and starts another.
 
 *prune* *--until* _TIME_
-	Removes all but the seals from the closed files that end by then.
+	Removes all but the seals from the closed files that end by then. A time in
+	minutes, such as 6m, is refused, since it could be meant as months.
 
 *digest* [_TEXT_]
 	Prints the digest that stands for this text in the log. A text on stdin is

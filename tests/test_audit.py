@@ -346,6 +346,7 @@ def test_queries(start):
         (["verify", "--user", "x"], "has no option --user"),
         (["check"], "has no action 'check'"),
         (["prune"], "--until"),
+        (["prune", "--until", "6M"], "minutes, not months"),
         (["verify", daemon.home / "absent"], "No such file"),
         (["list", daemon.prefix], "holds no audit log"),
         (["follow"], "llmd is not running"),

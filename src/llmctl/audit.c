@@ -102,6 +102,8 @@ static int prune(const Invocation *invocation, Error *error)
 
     if (!option_given(invocation, "until"))
         return error_set(error, -EINVAL, "say how much to prune, as in: llmctl audit prune --until 90d");
+    if (g_regex_match_simple("^[0-9]+m$", option_value(invocation, "until"), G_REGEX_CASELESS, 0))
+        return error_set(error, -EINVAL, "'m' means minutes, not months; to prune, give a time such as 180d or 90s");
     if (time_option_read(invocation, "until", false, parameters, error) < 0 ||
         service_call("PruneAudit", &reply, error, "O", parameters) < 0)
         return error->code;
