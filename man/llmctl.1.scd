@@ -27,9 +27,11 @@ In bash and zsh, Tab completes commands, options, values and files. While a
 daemon runs, it also completes models, routes, keys, running requests and the
 providers that list a model; it never starts a private one.
 
-_MODEL_ is a model's name or an alias. Even without such an alias, "default" is
-the default model, except to *rm* and where the name is kept or matched, as in
-grants, keys, devices and *audit*.
+_MODEL_ is a model's name or an alias. A caller's default model is that of the
+alias "default", if they may use it and it can do the task, and otherwise the
+oldest local one of which that is true. Even without such an alias, "default"
+stands for that model, except to *rm* and where the name is kept or matched, as
+in grants, keys, devices and *audit*.
 
 A _TIME_ is a local 2027-03-14 or "2027-03-14 13:15", a whole ISO 8601 time,
 "today", "now", or so long ago as 90s, 30m, 12h, 7d or 4w. *usage* and *trace*
@@ -416,7 +418,8 @@ llmctl redact < server.log > shared.log
 ## grant [user|group|key NAME MODEL]
 
 Lets a user, a group or an API key use _MODEL_, which may hold the wildcards \*
-and ?, or be label:_LABEL_ for the local models with that label. Members of the
+and ?, or be label:_LABEL_ for the local models with that label. An alias stands
+for the model that it names now; the grant does not follow it. Members of the
 group llm need no grant for local models. Without arguments, it lists the
 grants: all of them for an admin, and otherwise the caller's own.
 
@@ -505,7 +508,7 @@ key's grants go with it.
 	Let the new key use only this model, which is written as for *grant*. May be
 	repeated.
 
-*--expires* _TIME_
+*--expires* _DURATION_
 	Let the new key expire after a number of seconds, minutes, hours, days or
 	weeks: 90s, 30m, 12h, 7d, 4w.
 

@@ -437,6 +437,7 @@ output = 15
 	For one user or key: how many end users get allowances of their own in a
 	month, and how many combinations of end user, program, project and model are
 	booked apart in a day. The rest count together, as "(other)". Default: 10000.
+
 # [route NAME]
 
 A name that stands for several models. Each request goes to one of those that

@@ -93,7 +93,7 @@ static int run_key(const Invocation *invocation, Error *error)
 
 static const Option key_options[] = {
     {"model", "MODEL", "Allow only this model, in place of all local ones; may be repeated", 'm'},
-    {"expires", "TIME", "Let the key expire after a time such as 12h or 90d"},
+    {"expires", "DURATION", "Let the key expire after a time such as 12h or 90d"},
     {"delegate", NULL, "Let the key name the end users that it acts for"},
     {"metrics", NULL, "Let the key read the metrics, and use no model unless it is given one"},
     {OPTION_JSON},
