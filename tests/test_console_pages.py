@@ -206,6 +206,14 @@ def test_usage_and_latency(page, site, provider):
         assert f"{title}: {text} at the median" in shown
 
 
+def test_usage_is_shown_while_redis_is_away(chromium, start_daemon, tmp_path):
+    daemon = start_daemon(f"[cluster]\nredis = unix:{tmp_path}/absent\n[quota q]\nper = everyone\nconcurrency = 1\n")
+    sign_in(chromium, daemon)
+    chromium.click("Usage")
+    chromium.see("Nothing was used", card("By day"))
+    assert "Loading" not in chromium.see("Redis is away", card("Quotas"))
+
+
 def test_models(page, site, hub, tiny_gguf, provider):
     def pull(source):
         page.fill("[name=source]", source)

@@ -104,11 +104,12 @@ async function fetchUsage(nDays, by, signal) {
 }
 
 export function show(root, { caller, signal }) {
-  const trouble = problems();
+  const [trouble, quotaTrouble] = [problems(), problems()];
   const figures = h("dl", { class: "tiles" });
   const daily = plot({ marks: "bars", ifEmpty: "Nothing was used in these days." }, signal);
   const [groups, quotas] = [groupsTable(), quotasTable()];
-  const onchange = () => trouble.guard(load);
+  // Quotas can fail alone, while a cluster's Redis is away.
+  const onchange = () => Promise.all([trouble.guard(load), quotaTrouble.guard(loadQuotas)]);
   const groupings = ["model", ...(caller.admin ? ["user"] : []), "program", "project"];
   const period = select(
     { "aria-label": "Period", onchange },
@@ -128,10 +129,7 @@ export function show(root, { caller, signal }) {
 
   async function load() {
     const [mine, by, measure] = [++latest, grouping.value, MEASURES[measuring.value]];
-    const [{ days, usage }, { allowances }] = await Promise.all([
-      fetchUsage(Number(period.value), by, signal),
-      call("ListQuotas", {}, signal),
-    ]);
+    const { days, usage } = await fetchUsage(Number(period.value), by, signal);
     if (mine !== latest) return;
 
     const grouped = groupRows(usage, by, measure);
@@ -146,7 +144,10 @@ export function show(root, { caller, signal }) {
       series,
     });
     groups.update(grouped.slice(0, MOST_ROWS));
-    quotas.update(allowances);
+  }
+
+  async function loadQuotas() {
+    quotas.update((await call("ListQuotas", {}, signal)).allowances);
   }
 
   fill(
@@ -160,7 +161,7 @@ export function show(root, { caller, signal }) {
     figures,
     card("By day", [measuring, grouping], daily.element, groups.element),
     latencyCard(signal),
-    card("Quotas", null, quotas.element),
+    card("Quotas", null, quotaTrouble.element, quotas.element),
   );
   onchange();
 }
