@@ -43,19 +43,20 @@ def main() -> None:
         def run(*command: str) -> bytes:
             return subprocess.run(command, env=env, capture_output=True).stdout
 
-        def compare(name: str, words: list[str], peer: str, peer_work: Callable[[], object], n_runs: int = 5) -> None:
-            ours = best_seconds(lambda: subprocess.check_output([AGENT, "kb", *words], env=env, stderr=quiet), n_runs)
-            theirs = best_seconds(peer_work, n_runs)
-            print(f"| {name} | {ours:.3f} s | {peer} | {ours / theirs:.1f} |")
+        def time_kb(*words: str, n_runs: int = 5) -> float:
+            return best_seconds(lambda: subprocess.check_output([AGENT, "kb", *words], env=env, stderr=quiet), n_runs)
 
-        def list_files() -> list[str]:
-            return [file["path"] for file in json.loads(run(AGENT, "kb", "list", "--json", folder)) if file["passages"]]
+        def compare(name: str, ours: float, peer: str, peer_work: Callable[[], object], n_runs: int = 5) -> None:
+            print(f"| {name} | {ours:.3f} s | {peer} | {ours / best_seconds(peer_work, n_runs):.1f} |")
 
         run("grep", "-rc", "x", folder)
-        compare("First index", ["add", "--no-embed", folder], "FTS5", lambda: index_plainly(list_files(), home), 1)
-        compare("No change", ["update", "--no-embed"], "find -ls", lambda: run("find", folder, "-ls"))
-        compare("Literal", ["search", "-F", "O_TMPFILE"], "grep -r", lambda: run("grep", "-rnF", "O_TMPFILE", folder))
-        megabytes = sum(map(os.path.getsize, list_files())) / 1e6
+        first = time_kb("add", "--no-embed", folder, n_runs=1)
+        files = [file["path"] for file in json.loads(run(AGENT, "kb", "list", "--json", folder)) if file["passages"]]
+        compare("First index", first, "FTS5", lambda: index_plainly(files, home), 1)
+        compare("No change", time_kb("update", "--no-embed"), "find -ls", lambda: run("find", folder, "-ls"))
+        word = "O_TMPFILE"
+        compare("Literal", time_kb("search", "-F", word), "grep -r", lambda: run("grep", "-rnF", word, folder))
+        megabytes = sum(map(os.path.getsize, files)) / 1e6
         print(run(AGENT, "kb", "list").decode(), f"{megabytes:.0f} MB of files")
         print(f"{os.path.getsize(f'{home}/memory/memory.db') / 1e6:.0f} MB of index")
 
