@@ -65,7 +65,7 @@ static int on_connected(void *data, char *peer, char *local, int peer_port, int 
     return CURL_PREREQFUNC_OK;
 }
 
-static void add_header(json_t *headers, const char *line, size_t size)
+void http_headers_add_line(json_t *headers, const char *line, size_t size)
 {
     const char *colon = memchr(line, ':', size);
     g_autofree char *name = colon ? g_ascii_strdown(line, colon - line) : NULL;
@@ -100,7 +100,7 @@ static size_t on_header(const char *line, size_t one, size_t size, void *data)
     if (size > 5 && memcmp(line, "HTTP/", 5) == 0)
         json_object_clear(transfer->response->headers);
     else
-        add_header(transfer->response->headers, line, size);
+        http_headers_add_line(transfer->response->headers, line, size);
     return size;
 }
 

@@ -41,6 +41,8 @@ typedef struct HttpRequest {
 int http_send(const HttpRequest *request, HttpResponse *response, Error *error);
 
 bool http_is_header_name(const char *name);
+/* Adds a line of a response's head. The values of a name that repeats are joined by commas. */
+void http_headers_add_line(json_t *headers, const char *line, size_t size);
 
 /* A bare stream to the URL's host, through the proxy and for https with TLS, as a WebSocket needs. One thread at a time
  * may use it. */

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "agent/core/config.h"
+#include "agent/core/escapes.h"
 #include "base/files.h"
 
 /* The list has this line, and then one for each path, with C's escapes. */
@@ -38,22 +39,30 @@ bool local_files_are_listed(void)
     return access(path, F_OK) == 0 || (errno != ENOENT && errno != ENOTDIR);
 }
 
-GStrv local_files_list(void)
+/* NULL if it is damaged. */
+static GStrv parse_list(char *text, size_t size)
 {
     g_autoptr(GStrvBuilder) folders = g_strv_builder_new();
-    g_autofree char *path = get_list_path(), *text = NULL;
 
-    if (g_file_get_contents(path, &text, NULL, NULL) && g_str_has_prefix(text, LIST_HEAD)) {
-        g_auto(GStrv) lines = g_strsplit(text + strlen(LIST_HEAD), "\n", -1);
+    if (strlen(text) != size || !g_str_has_prefix(text, LIST_HEAD) || !g_str_has_suffix(text, "\n"))
+        return NULL;
+    for (char *rest = text + strlen(LIST_HEAD); rest && *rest;) {
+        g_autofree char *folder = line_unescape(strsep(&rest, "\n"));
 
-        for (char **line = lines; *line && **line; line++) {
-            g_autofree char *folder = g_strcompress(*line);
-            g_strv_builder_add(folders, folder);
-        }
-    } else if (local_files_are_listed()) {
-        g_strv_builder_add(folders, "/");
+        if (!folder || !g_path_is_absolute(folder))
+            return NULL;
+        g_strv_builder_add(folders, folder);
     }
     return g_strv_builder_end(folders);
+}
+
+GStrv local_files_list(void)
+{
+    g_autofree char *path = get_list_path(), *text = NULL;
+    size_t size = 0;
+    GStrv folders = g_file_get_contents(path, &text, &size, NULL) ? parse_list(text, size) : NULL;
+
+    return folders ?: g_strdupv((char *[]){local_files_are_listed() ? "/" : NULL, NULL});
 }
 
 bool path_is_local_only(const char *path)

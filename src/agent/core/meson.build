@@ -4,6 +4,7 @@ agent_sources += files(
   'child-plan.c',
   'child.c',
   'config.c',
+  'escapes.c',
   'http.c',
   'ignore.c',
   'local-files.c',

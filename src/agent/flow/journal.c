@@ -118,17 +118,31 @@ int journal_create(Journal *journal, const char *id, const json_t *summary, cons
     return r == 0 ? error_set(error, -EEXIST, "there is a run %s already", id) : MIN(r, 0);
 }
 
+/* Whether it has all that its readers take for granted. */
+static bool is_summary(const json_t *summary)
+{
+    const json_t *wait;
+    size_t i;
+
+    json_array_foreach(json_get(summary, "waits"), i, wait)
+        if (!json_get_string(wait, "id") || !json_get_string(wait, "step") || !json_get_string(wait, "question"))
+            return false;
+    return json_is_object(summary) && (!json_get(summary, "ended") || json_get_string(summary, "outcome"));
+}
+
 static int add_summary(const char *id, const char *text, const char *holder, void *data, Error *error)
 {
     Listing *listing = data;
-    json_t *summary = NULL;
+    g_autoptr(json_t) summary = NULL;
 
     if (parse(text, &summary, error) < 0)
         return error->code;
+    if (!is_summary(summary))
+        return error_set(error, -EINVAL, "the journal is damaged: the summary of the run %s lacks a part", id);
     json_object_set_new(summary, "id", json_string(id));
     if (holder && !is_surely_gone(holder))
         json_object_set_new(summary, "held", json_true());
-    json_array_append_new(listing->summaries, summary);
+    json_array_append(listing->summaries, summary);
     g_free(listing->holder);
     listing->holder = g_strdup(holder);
     return 0;

@@ -6,14 +6,35 @@
 #include "agent/tasks/states.h"
 #include "base/wall-clock.h"
 
+/* So that no sum overflows. */
+#define MAX_SPENT INT64_C(1000000000000000000)
+
 static const struct {
     const char *type;
     Status status;
+    const char *texts[2]; /* the members that it needs */
 } effects[] = {
-    {"start", STATUS_STARTED},   {"done", STATUS_DONE},       {"skipped", STATUS_SKIPPED},
-    {"retry", STATUS_RETRYING},  {"failed", STATUS_FAILED},   {"wait", STATUS_WAITING},
-    {"unknown", STATUS_UNKNOWN}, {"granted", STATUS_PENDING}, {"dropped", STATUS_PENDING},
+    {"start", STATUS_STARTED},
+    {"done", STATUS_DONE},
+    {"skipped", STATUS_SKIPPED},
+    {"retry", STATUS_RETRYING},
+    {"failed", STATUS_FAILED, {"error"}},
+    {"wait", STATUS_WAITING, {"id", "question"}},
+    {"unknown", STATUS_UNKNOWN, {"id", "question"}},
+    {"granted", STATUS_PENDING},
+    {"dropped", STATUS_PENDING},
 };
+
+static bool has_texts(const json_t *record, const char *const texts[2])
+{
+    return (!texts[0] || json_get_string(record, texts[0])) && (!texts[1] || json_get_string(record, texts[1]));
+}
+
+static Spending bound(Spending spending)
+{
+    return (Spending){CLAMP(spending.steps, 0, MAX_SPENT), CLAMP(spending.tokens, 0, MAX_SPENT),
+                      CLAMP(spending.cost, 0, (double)MAX_SPENT)};
+}
 
 static void step_state_free(void *data)
 {
@@ -82,8 +103,8 @@ static void add_to_step(Progress *progress, const char *path, Status status, jso
     state->is_in_doubt = status == STATUS_STARTED || status == STATUS_UNKNOWN || json_get(record, "timed_out");
     json_decref(state->record);
     state->record = json_incref(record);
-    progress->spent = (Spending){progress->spent.steps + spent.steps, progress->spent.tokens + spent.tokens,
-                                 progress->spent.cost + spent.cost};
+    progress->spent = bound((Spending){progress->spent.steps + spent.steps, progress->spent.tokens + spent.tokens,
+                                       progress->spent.cost + spent.cost});
 
     if (status == STATUS_PENDING && json_get(record, "call")) {
         json_decref(state->granted);
@@ -116,7 +137,7 @@ int progress_add(json_t *record, void *data, Error *error)
         return 0;
     }
     for (size_t i = 0; progress->header && path && i < G_N_ELEMENTS(effects); i++) {
-        if (g_str_equal(type, effects[i].type)) {
+        if (g_str_equal(type, effects[i].type) && has_texts(record, effects[i].texts)) {
             add_to_step(progress, path, effects[i].status, record);
             return 0;
         }
@@ -143,6 +164,6 @@ json_t *spending_to_json(Spending spending)
 
 Spending spending_from_json(const json_t *value)
 {
-    return (Spending){json_get_integer(value, "requests"), json_get_integer(value, "tokens"),
-                      json_number_value(json_get(value, "cost"))};
+    return bound((Spending){json_get_integer(value, "requests"), json_get_integer(value, "tokens"),
+                            json_number_value(json_get(value, "cost"))});
 }

@@ -79,6 +79,20 @@ int run_resolve(const char *name, char **ret, Error *error)
     return 0;
 }
 
+/* Each record that has an undo step must have that step's order too, and the workflow the step. */
+static int check_undoable(const Run *run, Error *error)
+{
+    for (size_t i = 0; i < run->progress->undoable->len; i++) {
+        const StepState *done = run->progress->undoable->pdata[i];
+        g_autofree char *path = g_strconcat(done->path, UNDO_SUFFIX, NULL);
+
+        if (!json_object_get(json_get(done->record, "undo"), "order") ||
+            !graph_find(bundle_get_main(run->bundle)->graph, path))
+            return error_set(error, -EINVAL, "the run's journal is damaged: it cannot undo the step %s", done->path);
+    }
+    return 0;
+}
+
 int run_open(const char *id, bool claim, Run **ret, Error *error)
 {
     g_autoptr(Run) run = g_new0(Run, 1);
@@ -89,6 +103,7 @@ int run_open(const char *id, bool claim, Run **ret, Error *error)
                 ?: journal_get(run->journal, id, &run->summary, error)
                 ?: journal_read(run->journal, id, progress_add, run->progress, error)
                 ?: bundle_restore(json_get(run->progress->header, "files"), &run->bundle, error)
+                ?: check_undoable(run, error)
                 ?: fields_read(terms_fields, json_get(run->progress->header, "terms"), &run->terms, error);
     if (r < 0)
         return r;
@@ -258,7 +273,7 @@ int run_summarize(Journal *journal, const json_t *summary, json_t **ret, Error *
                          : run_has_live_task(summary) ? "queued"
                                                       : "stopped";
     *ret = json_pack("{sO ss}", "id", json_get(summary, "id"), "status", status);
-    json_object_update(*ret, (json_t *)summary);
+    json_object_update_missing(*ret, (json_t *)summary);
     json_object_set(*ret, "waits", waits);
     json_object_del(*ret, "held");
     json_object_del(*ret, "outcome");

@@ -431,7 +431,8 @@ static bool replay(Node *node)
 {
     const StepState *state = node_get_state(node);
     json_t *value = json_object_get(state->record, "value");
-    int64_t early_usec = (int64_t)(json_number_value(json_get(state->record, "until")) * 1e6) - g_get_real_time();
+    double until_sec = json_number_value(json_get(state->record, "until"));
+    int64_t early_usec = (int64_t)(CLAMP(until_sec, 0, G_MAXUINT32) * 1e6) - g_get_real_time();
 
     node->marks |= record_get_marks(state->record);
     if (state->status == STATUS_SKIPPED || (state->status == STATUS_DONE && value)) {

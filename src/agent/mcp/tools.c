@@ -65,7 +65,7 @@ static char *write_schema(const json_t *listed)
     shorten_descriptions(schema);
     /* Providers insist on both. */
     json_object_set_new(schema, "type", json_string("object"));
-    if (!json_get(schema, "properties"))
+    if (!json_is_object(json_get(schema, "properties")))
         json_object_set_new(schema, "properties", json_object());
     return json_to_text(schema);
 }

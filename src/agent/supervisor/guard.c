@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/supervisor/git-config.h"
 #include "agent/supervisor/supervisor.h"
 #include "base/files.h"
 #include "base/random.h"
@@ -184,21 +185,6 @@ void guard_free(Guard *guard)
     g_free(guard);
 }
 
-static bool is_plain_git_config(const char *text)
-{
-    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
-
-    for (char **line = lines; *line; line++)
-        if (!g_regex_match_simple(
-                "^(\\[(core|user|extensions|remote|branch)( "
-                "\"[\\w./"
-                "-]+\")?\\]|\\t(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|"
-                "objectformat|refstorage|name|email|url|fetch|remote|merge) = (?!.*::)[^\\\\\\r]*)?$",
-                *line, G_REGEX_RAW, 0))
-            return false;
-    return true;
-}
-
 /* What git init and git clone make runs nothing. */
 static bool is_plain_repository(GVariant *picture)
 {
@@ -206,7 +192,7 @@ static bool is_plain_repository(GVariant *picture)
         Entry entry = get_entry(picture, i);
 
         if (g_str_has_suffix(entry.path, "/.git/config")
-                ? !S_ISREG(entry.mode) || strlen(entry.content) != entry.size || !is_plain_git_config(entry.content)
+                ? !S_ISREG(entry.mode) || strlen(entry.content) != entry.size || !git_config_is_plain(entry.content)
             : g_str_has_suffix(entry.path, "/.git/hooks")
                 ? !S_ISDIR(entry.mode)
                 : !g_pattern_match_simple("*/.git/hooks/*.sample", entry.path))

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/supervisor/git-config.h"
 #include "agent/supervisor/supervisor.h"
 #include "base/files.h"
 #include "base/landlock.h"
@@ -19,67 +20,23 @@
 #define WATCH_USEC 200000
 #define MAX_GIT_CONFIG_BYTES (1 << 20)
 
-static const char **entries[PLAN_END];
-
-static int read_entries(Error *error)
+/* The plan borrows from what is read here, which lasts until the end. */
+static int receive_plan(Plan *ret, Error *error)
 {
     GString *text = g_string_new(NULL);
-
     int r = fd_read_all(PLAN_FD, (size_t)64 << 20, "the plan", text, error);
-    close(PLAN_FD);
-    for (PlanKey key = PLAN_PROGRAM; key < PLAN_END; key++) {
-        GPtrArray *values = g_ptr_array_new();
 
-        for (char *entry = text->str; entry < text->str + text->len; entry += strlen(entry) + 1)
-            if (*entry == (char)key)
-                g_ptr_array_add(values, entry + 1);
-        g_ptr_array_add(values, NULL);
-        entries[key] = (const char **)g_ptr_array_free(values, false);
-    }
+    close(PLAN_FD);
+    *ret = plan_read(text);
     return r;
 }
 
-static int64_t get_number(PlanKey key)
-{
-    return g_ascii_strtoll(entries[key][0] ?: "0", NULL, 10);
-}
-
-static Plan get_plan(void)
-{
-    return (Plan){
-        .program = entries[PLAN_PROGRAM][0],
-        .directory = entries[PLAN_DIRECTORY][0],
-        .home = entries[PLAN_HOME][0],
-        .ledger = entries[PLAN_LEDGER][0],
-        .arguments = entries[PLAN_ARGUMENT],
-        .variables = entries[PLAN_VARIABLE],
-        .read_paths = entries[PLAN_READ],
-        .write_paths = entries[PLAN_WRITE],
-        .closed_paths = entries[PLAN_CLOSED],
-        .confined = get_number(PLAN_LANDLOCK) > 0,
-        .network = get_number(PLAN_NETWORK),
-        .unix_sockets = get_number(PLAN_UNIX_SOCKETS),
-        .landlock_abi = (int)get_number(PLAN_LANDLOCK),
-        .memory_bytes = get_number(PLAN_MEMORY),
-        .file_bytes = get_number(PLAN_FILE_SIZE),
-        .n_processes = get_number(PLAN_PROCESSES),
-    };
-}
-
-/* Appends the lines of the section [user] that give a name or an address. */
 static void read_git_identity(const char *home, const char *name, GString *identity)
 {
     g_autofree char *path = g_build_filename(home, name, NULL), *text = NULL;
-    bool is_in_user = false;
 
-    if (text_read_file(path, MAX_GIT_CONFIG_BYTES, &text, NULL) < 0)
-        return;
-    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-        if (*g_strstrip(line) == '[')
-            is_in_user = g_ascii_strncasecmp(line, "[user]", strlen("[user]")) == 0;
-        else if (is_in_user && g_regex_match_simple("^(name|email)\\s*=", line, G_REGEX_CASELESS, 0))
-            g_string_append_printf(identity, "%s\n", line);
-    }
+    if (text_read_file(path, MAX_GIT_CONFIG_BYTES, &text, NULL) == 0)
+        git_config_find_identity(text, identity);
 }
 
 /* git commit needs a name. The rest of the person's settings may hold credentials. */
@@ -95,7 +52,7 @@ static void copy_git_identity(const Plan *plan)
 
 static int make_temp(Plan *plan, Error *error)
 {
-    for (const char **parent = entries[PLAN_TEMP_PARENT]; !plan->temp && *parent; parent++)
+    for (const char *const *parent = plan->temp_parents; !plan->temp && *parent; parent++)
         plan->temp = g_mkdtemp(g_build_filename(*parent, "llm-agent-XXXXXX", NULL));
     if (!plan->temp)
         return error_set(error, -EIO, "cannot make a temporary folder: %s", g_strerror(errno));
@@ -122,11 +79,9 @@ static void unlock_folders(const char *path)
 
 static int start_confined(Plan *plan, Guard **guard, Started *ret, Error *error)
 {
-    Namespaces namespaces = (Namespaces)get_number(PLAN_NAMESPACES);
-
-    plan->isolated = namespaces != NAMESPACES_OFF;
+    plan->isolated = plan->namespaces != NAMESPACES_OFF;
     int r = make_temp(plan, error) ?: guard_new(plan, guard, error) ?: start_program(plan, ret, error);
-    if (r == -EAGAIN && namespaces == NAMESPACES_AUTO) {
+    if (r == -EAGAIN && plan->namespaces == NAMESPACES_AUTO) {
         plan->isolated = false;
         g_clear_pointer(guard, guard_free);
         r = guard_new(plan, guard, error) ?: start_program(plan, ret, error);
@@ -217,15 +172,15 @@ int main(void)
 {
     Started started = {-1, -1};
     Guard *guard = NULL;
+    Plan plan = {0};
     Error error = {0};
     int status = 0;
 
-    if (fcntl(CONTROL_FD, F_SETFD, FD_CLOEXEC) < 0 || read_entries(&error) < 0 || !entries[PLAN_PROGRAM][0]) {
+    if (fcntl(CONTROL_FD, F_SETFD, FD_CLOEXEC) < 0 || receive_plan(&plan, &error) < 0 || !plan.program) {
         fputs(SUPERVISOR_PROGRAM " is a part of llm-agent, which starts it\n", stderr);
         _exit(2);
     }
 
-    Plan plan = get_plan();
     int signal_fd = watch_signals();
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     error.code =

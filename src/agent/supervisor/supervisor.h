@@ -12,12 +12,17 @@
 typedef struct Plan {
     const char *program, *directory, *home, *ledger;
     const char *const *arguments, *const *variables, *const *read_paths, *const *write_paths, *const *closed_paths;
+    const char *const *temp_parents;
     bool confined, network, unix_sockets;
+    Namespaces namespaces;
     int landlock_abi;
     int64_t memory_bytes, file_bytes, n_processes;
     const char *temp; /* as the supervisor sees it */
     bool isolated;    /* in namespaces */
 } Plan;
+
+/* The strings are those in `text`. The lists are new, and end with NULL. */
+Plan plan_read(const GString *text);
 
 typedef struct Started {
     int status_fd; /* gives the program's status, as an int */

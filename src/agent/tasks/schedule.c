@@ -29,6 +29,18 @@ int schedules_change(int (*func)(json_t *schedules, void *data, Error *error), v
     return r < 0 || json_equal(before, after) ? r : task_file_write(FILE_NAME, after, error);
 }
 
+int schedule_check(const json_t *schedule, Error *error)
+{
+    for (const char *const *name = WORDS("at", "every", "created", "next", "planned", "skipped"); *name; name++) {
+        int64_t number = json_get_integer(schedule, *name);
+
+        if (number < 0 || number > 2 * END_OF_TIME)
+            return error_set(error, -EINVAL, "its '%s' in " FILE_NAME " is out of range; remove it, and add it again",
+                             *name);
+    }
+    return 0;
+}
+
 int schedule_find_next(const json_t *schedule, int64_t after, int64_t *ret, Error *error)
 {
     int64_t every_sec = json_get_integer(schedule, "every"), at = json_get_integer(schedule, "at");
@@ -36,6 +48,8 @@ int schedule_find_next(const json_t *schedule, int64_t after, int64_t *ret, Erro
     g_autoptr(GTimeZone) zone = NULL;
     Cron cron;
 
+    if (schedule_check(schedule, error) < 0)
+        return -EINVAL;
     if (at || every_sec > 0) {
         /* An interval keeps its phase, however late a run is. */
         int64_t since_last = at ? 0 : ((after - created) % every_sec + every_sec) % every_sec;

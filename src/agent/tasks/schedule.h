@@ -20,6 +20,8 @@ int schedules_read(json_t **ret, Error *error);
 /* Lets `func` change that object while nobody else can, and stores it if `func` succeeds. */
 int schedules_change(int (*func)(json_t *schedules, void *data, Error *error), void *data, Error *error);
 
+/* Fails if a number in it is one that llm-agent cannot have written. */
+int schedule_check(const json_t *schedule, Error *error);
 /* Its first firing after `after`, or 0 if it has none. */
 int schedule_find_next(const json_t *schedule, int64_t after, int64_t *ret, Error *error);
 /* Plans its next run, as seen from `now`. */

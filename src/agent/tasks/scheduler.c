@@ -95,9 +95,9 @@ static int fire(json_t *schedule, int64_t now, Error *error)
 
 static int tend(json_t *schedule, int64_t now, Error *error)
 {
-    int r = 0;
+    int r = schedule_check(schedule, error);
 
-    if (now < json_get_integer(schedule, "planned") - CORRECTION_SEC) {
+    if (r == 0 && now < json_get_integer(schedule, "planned") - CORRECTION_SEC) {
         log_warning("the clock has gone back, so the schedule %s is planned anew", json_get_string(schedule, "name"));
         r = schedule_plan(schedule, now, error);
     }

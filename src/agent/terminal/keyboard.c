@@ -4,15 +4,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "agent/terminal/keys.h"
 #include "agent/terminal/screen.h"
 #include "agent/terminal/talk.h"
 #include "agent/terminal/tty-mode.h"
 #include "cli/output.h"
 
-#define CTRL_KEY(letter) ((letter)&0x1f)
-
-#define PASTE_START "\033[200~"
-#define PASTE_END "\033[201~"
 #define TICK_MSEC 1000
 
 struct Keyboard {
@@ -22,9 +19,8 @@ struct Keyboard {
 
     GMutex lock; /* guards the rest */
     Typing *typing;
-    GString *escape; /* so far, of a key such as an arrow */
-    unsigned char last_key;
-    bool is_pasting, has_ended;
+    Keys keys;
+    bool has_ended;
     const char *question; /* or NULL */
     GString *answer;
     Cancel *answered;
@@ -76,45 +72,14 @@ static void enter_line(Keyboard *keyboard)
         g_queue_push_tail(&keyboard->typing->entered, g_steal_pointer(&line));
 }
 
-/* Returns whether `key` is part of an escape sequence. */
-static bool follow_escape(Keyboard *keyboard, unsigned char key)
-{
-    GString *escape = keyboard->escape;
-
-    if (key < ' ' || (escape->len == 1 && key != '[' && key != 'O'))
-        g_string_truncate(escape, 0);
-    if (key != '\033' && escape->len == 0)
-        return false;
-
-    g_string_append_c(escape, (char)key);
-    if (escape->len > 2 && key >= '@') {
-        keyboard->is_pasting =
-            g_str_equal(escape->str, PASTE_START) || (keyboard->is_pasting && !g_str_equal(escape->str, PASTE_END));
-        g_string_truncate(escape, 0);
-    }
-    return true;
-}
-
 static void press(Keyboard *keyboard, unsigned char key)
 {
     GString *line = is_answering(keyboard) ? keyboard->answer : keyboard->typing->unfinished;
-    unsigned char last_key = keyboard->last_key;
-    bool ends_line = key == '\r' || key == '\n';
 
-    keyboard->last_key = key;
-    if (tty_mode_signal(key) || follow_escape(keyboard, key) || (key == '\n' && last_key == '\r'))
-        return;
-    if (ends_line && (keyboard->is_pasting || last_key == '\033'))
-        g_string_append_c(line, '\n');
-    else if (ends_line)
+    if (tty_mode_signal(key))
+        keyboard->keys.last = key;
+    else if (keys_press(&keyboard->keys, key, line))
         enter_line(keyboard);
-    else if (key == 0x7f || key == CTRL_KEY('h'))
-        g_string_truncate(line,
-                          (size_t)((g_utf8_find_prev_char(line->str, line->str + line->len) ?: line->str) - line->str));
-    else if (key == CTRL_KEY('u'))
-        g_string_truncate(line, 0);
-    else if (key >= ' ' || key == '\t')
-        g_string_append_c(line, (char)key);
 }
 
 /* Returns false at the end of the input. */
@@ -144,7 +109,7 @@ static void *attend(void *data)
         g_mutex_unlock(&keyboard->lock);
     }
     /* The line editor would take each line of the rest of a paste for a message. */
-    while (keyboard->is_pasting && poll(&input, 1, TICK_MSEC) > 0 && read_keys(keyboard))
+    while (keyboard->keys.is_pasting && poll(&input, 1, TICK_MSEC) > 0 && read_keys(keyboard))
         continue;
     return NULL;
 }
@@ -153,10 +118,7 @@ Keyboard *keyboard_start(Typing *typing)
 {
     Keyboard *keyboard = g_new(Keyboard, 1);
 
-    *keyboard = (Keyboard){.stop = cancel_new(NULL, 0),
-                           .started_usec = g_get_monotonic_time(),
-                           .typing = typing,
-                           .escape = g_string_new(NULL)};
+    *keyboard = (Keyboard){.stop = cancel_new(NULL, 0), .started_usec = g_get_monotonic_time(), .typing = typing};
     tty_mode_enter();
     keyboard->thread = g_thread_new("keyboard", attend, keyboard);
     return keyboard;
@@ -168,7 +130,6 @@ void keyboard_stop(Keyboard *keyboard)
     g_thread_join(keyboard->thread);
     screen_set_status(STYLE_PLAIN, "", "");
     tty_mode_leave();
-    g_string_free(keyboard->escape, TRUE);
     cancel_free(keyboard->stop);
     g_free(keyboard);
 }

@@ -3,6 +3,7 @@ agent_sources += files(
   'chat.c',
   'export.c',
   'keyboard.c',
+  'keys.c',
   'markdown.c',
   'screen.c',
   'script.c',

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "agent/core/escapes.h"
+
 struct Modes {
     const char *workspace;
     GHashTable *unusual; /* from a path to its st_mode; with 644 or 755 it is left out */
@@ -21,9 +23,10 @@ Modes *modes_new(const char *workspace, const char *text)
                      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     for (char *rest = lines, *line; (line = strsep(&rest, "\n"));) {
         mode_t mode = (mode_t)strtoul(line, &line, 8);
+        char *path = *line == ' ' ? line_unescape(line + 1) : NULL;
 
-        if (*line == ' ')
-            g_hash_table_insert(modes->unusual, g_strcompress(line + 1), GUINT_TO_POINTER(mode));
+        if (path)
+            g_hash_table_insert(modes->unusual, path, GUINT_TO_POINTER(mode));
     }
     return modes;
 }

@@ -164,7 +164,12 @@ static int make_tree(Shadow *shadow, const char *script, const char *const *para
     *ret = NULL;
     if (output->len == 0)
         return 0;
-    *ret = g_strndup(output->str, strcspn(output->str, "\n"));
+
+    /* git runs confined, and this name becomes a file's. */
+    size_t length = strspn(output->str, "0123456789abcdef");
+    if (length == 0 || output->str[length] != '\n')
+        return error_set(error, -EIO, "git did not print the name of a tree");
+    *ret = g_strndup(output->str, length);
 
     /* A reference keeps it, and tells by its time when it was last wanted. */
     g_autofree char *reference = g_strconcat("refs/kept/", *ret, NULL);
@@ -214,7 +219,8 @@ int shadow_spare_ignored(Shadow *shadow, const char *tree, GHashTable *changes, 
     g_autoptr(GBytes) input = g_bytes_new_static(removed->str, removed->len);
     int r = run_script(shadow, script, (const char *[]){tree, NULL}, false, input, &ignored, error);
     for (size_t i = 0; r == 0 && i < ignored->len; i += strlen(ignored->str + i) + 1)
-        g_hash_table_remove(changes, ignored->str + i + strlen("./"));
+        if (g_str_has_prefix(ignored->str + i, "./"))
+            g_hash_table_remove(changes, ignored->str + i + strlen("./"));
     return r;
 }
 
@@ -272,8 +278,8 @@ int shadow_compare(Shadow *shadow, const char *from, const char *to, GHashTable 
         return r;
     *ret = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     /* ":MODE MODE OBJECT OBJECT STATUS", and then the path. */
-    for (const char *entry = list->str, *path; (path = entry + strlen(entry) + 1) < list->str + list->len;
-         entry = path + strlen(path) + 1) {
+    for (const char *entry = list->str, *end = entry + list->len, *path;
+         entry < end && (path = entry + strlen(entry) + 1) < end; entry = path + strlen(path) + 1) {
         g_auto(GStrv) fields = g_strsplit(entry, " ", 5);
 
         if (g_strv_length(fields) == 5)

@@ -8,5 +8,6 @@ agent_sources += files(
   'save.c',
   'search.c',
   'settings.c',
+  'socks.c',
 )
 agent_tests += [['address', files('test-address.c')]]

@@ -6,19 +6,12 @@
 
 #include "agent/tools/web/download.h"
 #include "agent/tools/web/settings.h"
+#include "agent/tools/web/socks.h"
 #include "base/files.h"
 
 #define MAX_CONNECTIONS 256
 /* All of a page's parts together may be this many times the limit for one. */
 #define SIZE_FACTOR 10
-
-/* RFC 1928 */
-enum {
-    SOCKS_VERSION = 5,
-    SOCKS_CONNECT = 1,
-    SOCKS_BY_NAME = 3,
-    SOCKS_NOT_ALLOWED = 2,
-};
 
 struct Relay {
     const ToolCall *call;
@@ -35,9 +28,10 @@ typedef struct Client {
     int fd;
 } Client;
 
-/* Reads or writes exactly `size` bytes. */
-static bool exchange(const Client *client, short direction, void *bytes, size_t size)
+static bool exchange(const void *data, short direction, void *bytes, size_t size)
 {
+    const Client *client = data;
+
     for (char *next = bytes, *end = next + size; next < end;) {
         if (cancel_poll(client->relay->cancel, &(struct pollfd){client->fd, direction}, 1, -1, NULL) < 0)
             return false;
@@ -49,24 +43,6 @@ static bool exchange(const Client *client, short direction, void *bytes, size_t 
         next += MAX(n, 0);
     }
     return true;
-}
-
-/* Chromium sends even an address as a name. */
-static bool read_target(const Client *client, Url *ret)
-{
-    uint8_t greeting[2], methods[UINT8_MAX], head[5];
-    char name[UINT8_MAX + 1] = "";
-    uint16_t port;
-
-    if (!exchange(client, POLLIN, greeting, 2) || greeting[0] != SOCKS_VERSION ||
-        !exchange(client, POLLIN, methods, greeting[1]) ||
-        !exchange(client, POLLOUT, (uint8_t[]){SOCKS_VERSION, 0}, 2) || !exchange(client, POLLIN, head, 5) ||
-        head[1] != SOCKS_CONNECT || head[3] != SOCKS_BY_NAME || !exchange(client, POLLIN, name, head[4]) ||
-        !exchange(client, POLLIN, &port, 2) || !g_str_is_ascii(name))
-        return false;
-
-    g_autofree char *text = g_uri_join(G_URI_FLAGS_NONE, "http", NULL, name, ntohs(port), "/", NULL, NULL);
-    return url_parse(text, NULL, ret, NULL) == 0;
 }
 
 static void pump(const Client *client, HttpConnection *server)
@@ -98,7 +74,7 @@ static void *serve(void *data)
     g_autoptr(HttpConnection) server = NULL;
     g_auto(Url) url = {0};
 
-    if (!read_target(client, &url))
+    if (!socks_read_target(exchange, client, &url))
         return NULL;
 
     int r = reach_includes(REACH_APPROVED, relay->call, url.host) ? route_connect(&url, relay->cancel, &server, NULL)
@@ -109,8 +85,7 @@ static void *serve(void *data)
         g_mutex_unlock(&relay->lock);
     }
 
-    uint8_t reply[10] = {SOCKS_VERSION, r < 0 ? SOCKS_NOT_ALLOWED : 0, 0, 1};
-    if (exchange(client, POLLOUT, reply, sizeof reply) && r == 0)
+    if (socks_reply(exchange, client, r == 0) && r == 0)
         pump(client, server);
     return NULL;
 }

@@ -43,6 +43,7 @@ int url_parse(const char *reference, const char *base, Url *ret, Error *error)
     if (g_str_has_suffix(host, "."))
         host[strlen(host) - 1] = '\0';
     if (!uri || !host[0] || host[strspn(host, HOST_CHARACTERS)] || g_str_has_suffix(host, ".") ||
+        (strchr(host, ':') && !ip_parse(host, &address)) ||
         !g_strv_contains((const char *[]){"http", "https", NULL}, g_uri_get_scheme(uri)))
         return error_set(error, -EINVAL, "that is no web address; write one such as https://example.org/page");
     if (g_uri_get_userinfo(uri))

@@ -33,6 +33,7 @@ int document_load(Document *document, const char *name, Error *error);
 void document_clear(Document *document);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Document, document_clear)
 
+int job_read(const Job *job, GString *out, Error *error);
 int job_write(const Job *job, GString *out, Error *error);
 int job_edit(const Job *job, GString *out, Error *error);
 int job_glob(const Job *job, GString *out, Error *error);
