@@ -1,12 +1,23 @@
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "agent-fuzz.h"
 #include "agent/core/config.h"
+#include "agent/tasks/states.h"
+#include "base/files.h"
 
 #define SEPARATOR "\n%%\n"
 
 static const char settings[] = "[kb]\npassage_tokens = 32\n"
-                               "[task_api]\nrights = guest, helper\nflows = *\nmodels = small*\ndeliver = tea:*\n";
+                               "[task_api]\nrights = guest, helper\nflows = *\nmodels = small*\ndeliver = tea:*\n"
+                               "[web]\nsearxng = http://search.invalid\nsearch_results = 2\n"
+                               "[hook check]\ntool = brew\nbefore = before\nafter = after\n"
+                               "[agent]\nparallel_calls = 1\n"
+                               "[channel tea]\nplatform = webhook\n"
+                               "[undo]\nenabled = no\n"
+                               "[recall]\nembedding_model = none\n"
+                               "[rights mute]\ntools = none\n"
+                               "[heartbeat]\nrights = mute\n";
 
 static void make_home(void)
 {
@@ -93,4 +104,57 @@ char *without_spaces(const char *text)
         if (!g_unichar_isspace(g_utf8_get_char(at)) && *at != '\v')
             g_string_append_len(out, at, g_utf8_next_char(at) - at);
     return g_string_free(out, false);
+}
+
+GString *as_saved_on_windows(const GString *text)
+{
+    if (!g_utf8_validate_len(text->str, text->len, NULL) || strchr(text->str, '\r') || strstr(text->str, "\ufeff"))
+        return NULL;
+
+    GString *saved = g_string_append(g_string_new("\ufeff"), text->str);
+    g_string_replace(saved, "\n", "\r\n", 0);
+    return saved;
+}
+
+size_t count_in(const char *text, const char *part)
+{
+    size_t n = 0;
+
+    for (const char *at = text; (at = strstr(at, part)); at += strlen(part))
+        n++;
+    return n;
+}
+
+char *home_path(const char *name)
+{
+    return g_build_filename(fuzz_folder(), name, NULL);
+}
+
+void home_remove(const char *name)
+{
+    g_autofree char *path = home_path(name);
+
+    g_assert_cmpint(remove_tree(path), ==, 0);
+}
+
+void home_empty_ledger(void)
+{
+    g_autoptr(json_t) tasks = NULL;
+    json_t *task;
+    size_t i;
+
+    g_assert_cmpint(task_list("all", G_MAXINT, &tasks, NULL), ==, 0);
+    json_array_foreach(tasks, i, task) {
+        task_cancel(json_get_string(task, "id"), &(Error){0});
+        g_assert_cmpint(ledger()->discard(json_get_string(task, "id"), NULL), ==, 0);
+    }
+}
+
+void home_add_tool(const char *name, const char *description, size_t size)
+{
+    g_autofree char *program = g_strconcat("tools/", name, NULL), *file = g_strconcat(program, ".json", NULL);
+    g_autofree char *path = fuzz_write_file(program, "", 0);
+
+    g_assert_no_errno(chmod(path, 0700));
+    g_free(fuzz_write_file(file, description, size));
 }

@@ -2,11 +2,24 @@
  * longer than what was sent. */
 #include "agent-fuzz.h"
 #include "agent/channels/feishu-frame.h"
+#include "agent/channels/gateway.h"
 #include "agent/channels/link.h"
 
 #define KEY "0123456789abcdef01234567"
 /* A name of 100 characters may stand for each byte. */
 #define MAX_GROWTH 401
+
+/* A command is the text's first word, and its argument all that follows. */
+static void check_command(const char *text)
+{
+    const char *argument = NULL;
+    g_autofree char *command = command_split(text, &argument);
+
+    if (command) {
+        g_assert_true(g_ascii_strncasecmp(text, command, strlen(command)) == 0 && !strchr(command + 1, '/'));
+        g_assert_cmpuint(strlen(command) + strspn(text + strlen(command), " \t\r\n"), ==, (size_t)(argument - text));
+    }
+}
 
 static int accept_message(Link *link, const Incoming *message, void *max_bytes, Error *error)
 {
@@ -17,6 +30,7 @@ static int accept_message(Link *link, const Incoming *message, void *max_bytes, 
     for (i = 0; i < G_N_ELEMENTS(texts); i++)
         assert_utf8(texts[i] ?: "");
     g_assert_cmpuint(strlen(message->text ?: ""), <=, *(size_t *)max_bytes);
+    check_command(message->text ?: "");
     json_array_foreach(message->files, i, file) {
         g_auto(ChatFile) download = {0};
 

@@ -1,7 +1,9 @@
-/* All that an MCP server answers over HTTP. What a model or a person gets of it is UTF-8. */
+/* All that an MCP server answers over HTTP. What a model or a person gets of it is UTF-8, and each of its tools
+ * has a schema that providers take. */
 #include "agent-fuzz.h"
 #include "agent/mcp/client.h"
 #include "agent/mcp/content.h"
+#include "agent/mcp/tools.h"
 
 typedef void (*WriteFunc)(McpWriter writer, const json_t *result);
 
@@ -46,6 +48,24 @@ static void use_server(McpClient *client, const json_t *tool)
                  &error);
 }
 
+static void check_tools(McpClient *client, const json_t *catalog)
+{
+    g_autoptr(GPtrArray) owned = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(json_t) wanted = json_pack("[s]", "mcp__*");
+    const AgentOptions options = {.workspace = fuzz_folder(), .tools = wanted, .ephemeral = true};
+    g_autoptr(Agent) agent = NULL;
+
+    g_assert_cmpint(agent_open(&options, NULL, &agent, &(Error){0}), ==, 0);
+    mcp_add_tools(agent, client, catalog, owned);
+    for (size_t i = 0; i < agent_list_tools(agent)->len; i++) {
+        const Tool *tool = agent_list_tools(agent)->pdata[i];
+        g_autoptr(json_t) schema = json_loads(tool->schema, 0, NULL);
+
+        g_assert_cmpstr(json_get_string(schema, "type"), ==, "object");
+        g_assert_true(json_is_object(json_get(schema, "properties")));
+    }
+}
+
 FUZZ_TARGET(input)
 {
     g_auto(Parts) parts = parts_split(input);
@@ -56,7 +76,9 @@ FUZZ_TARGET(input)
 
     outside_play(&parts);
     fuzz_succeeded(mcp_client_get_catalog(client, NULL, &catalog, &error), &error);
-    if (catalog)
+    if (catalog) {
         use_server(client, json_array_get(json_get(catalog, "tools"), 0));
+        check_tools(client, catalog);
+    }
     json_decref(mcp_diagnostics_list(mcp_client_get_diagnostics(client)));
 }

@@ -1,10 +1,14 @@
-/* A .mcp.json, a client's lines, and a header. No server is started. */
+/* A .mcp.json, a client's lines, a header, and a server's stderr and cached catalog. No server is started. */
 #include "agent-fuzz.h"
 #include "agent/core/config.h"
+#include "agent/mcp/cache.h"
 #include "agent/mcp/definition.h"
+#include "agent/mcp/diagnostics.h"
 #include "agent/mcp/mirror.h"
 #include "agent/mcp/protocol.h"
 #include "agent/mcp/service.h"
+
+#define KEY "k-0123456789"
 
 /* Each server has a problem or can be used, and no two that can be used share their tools' names. */
 static void check_file(const GString *content)
@@ -59,6 +63,29 @@ static void check_header(const char *value)
     g_free(mcp_mirror_decode(value));
 }
 
+static void check_stderr(const GString *printed)
+{
+    McpDiagnostics *diagnostics =
+        mcp_diagnostics_new(&(McpDefinition){.environment = (char *[]){"API_KEY=" KEY, NULL}});
+
+    mcp_diagnostics_add_stderr(diagnostics, printed->str, printed->len);
+
+    g_autoptr(json_t) lines = mcp_diagnostics_list(diagnostics);
+    g_autofree char *all = json_to_text(lines), *cause = mcp_diagnostics_find_cause(diagnostics);
+    assert_utf8(cause ?: "");
+    g_assert_null(strstr(all, KEY) ?: strstr(cause ?: "", KEY));
+    mcp_diagnostics_free(diagnostics);
+}
+
+static void check_cache(const GString *text)
+{
+    g_free(fuzz_write_file("mcp/tea.json", text->str, text->len));
+
+    McpMemo memo = mcp_cache_read(&(McpDefinition){.file = ".mcp.json", .digest = "tea"});
+    g_assert_true(memo.checked_sec >= 0 && mcp_era_names[memo.era] && (!memo.catalog || json_is_object(memo.catalog)));
+    json_decref(memo.catalog);
+}
+
 FUZZ_TARGET(input)
 {
     g_auto(Parts) parts = parts_split(input);
@@ -66,4 +93,6 @@ FUZZ_TARGET(input)
     check_file(parts_take(&parts));
     check_lines(parts_take(&parts));
     check_header(parts_take(&parts)->str);
+    check_stderr(parts_take(&parts));
+    check_cache(parts_take(&parts));
 }

@@ -1,4 +1,5 @@
-/* A file, as a note, as plain text and as a page. Its passages fit, lose no text, and say where they stood. */
+/* A file, as a note, as plain text, as a page and as a PDF. Its passages fit, lose no text, and say where they stood.
+ */
 #include "agent-fuzz.h"
 #include "agent/core/model.h"
 #include "agent/memory/kb/parsed.h"
@@ -17,7 +18,7 @@ static void check_passages(const Parsed *parsed, const char *text)
         assert_utf8(passage->text);
         g_assert_cmpint(estimate_tokens(passage->text), <=, kb_settings()->passage_tokens);
         g_assert_cmpuint(passage->first_line, <=, passage->last_line);
-        if (!parsed->is_converted && !strchr(text, '\r'))
+        if (!parsed->is_converted && passage->page == 0 && !strchr(text, '\r'))
             g_assert_true(passage->last_line <= g_strv_length(lines) && strstr(lines[passage->first_line - 1], start));
         g_string_append(joined, passage->text);
     }
@@ -50,6 +51,14 @@ FUZZ_TARGET(input)
     check_file("/tea.md", content, text);
     check_file("/tea.txt", content, text);
 
+    /* The next part is what pdftotext prints. */
+    if (parts.all->len == 2) {
+        const GString *printed = parts.all->pdata[1];
+        g_autofree char *valid = g_utf8_make_valid(printed->str, (gssize)printed->len);
+
+        outside_play(&parts);
+        check_file("/tea.pdf", content, valid);
+    }
     /* The next two parts are the title and the Markdown that the converter gives. */
     if (parts.all->len == 3) {
         const GString *markdown = parts.all->pdata[2];

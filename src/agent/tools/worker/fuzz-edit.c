@@ -1,5 +1,5 @@
 /* A file, an old and a new text, and a glob. An edit that succeeds makes that one change, and its diff leads from the
- * one text to the other. One that fails changes nothing. */
+ * one text to the other. One that fails changes nothing. Reading from an offset starts with that line. */
 #include <signal.h>
 #include <stdio.h>
 
@@ -81,6 +81,29 @@ static void check_edit(Job job, const GString *content)
         assert_same_lines(after.text, wanted->str);
 }
 
+static void check_reading(Job job)
+{
+    g_auto(Document) document = {0};
+    Error error = {0};
+
+    if (document_load(&document, job.path, &error) < 0 || document.form.is_guess)
+        return;
+
+    g_autoptr(GPtrArray) lines = lines_split(document.text);
+    job.limit = 1;
+    job.room = 100;
+    for (size_t i = 0; i < MIN(lines->len, 4); i++) {
+        g_autoptr(GString) out = g_string_new(NULL);
+        const char *line = lines->pdata[i];
+
+        job.offset = (int64_t)i + 1;
+        g_assert_cmpint(job_read(&job, out, &error), ==, 0);
+        assert_utf8(out->str);
+        /* A longer one is cut between two characters. */
+        g_assert_true(strncmp(out->str, line, MIN(strlen(line), (size_t)job.room - 3)) == 0);
+    }
+}
+
 FUZZ_TARGET(input)
 {
     g_auto(Parts) parts = parts_split(input);
@@ -94,6 +117,8 @@ FUZZ_TARGET(input)
     job.old_text = job.pattern = parts_take_text(&parts);
     job.new_text = parts_take_text(&parts);
     job.glob = parts_take_text(&parts);
+    job.is_remote = fuzz_choose(input, 4) == 0;
+    check_reading(job);
     check_edit(job, content);
 
     job.workspace = job.path = folder;
