@@ -10,6 +10,7 @@ base_sources = files(
   'browser.c',
   'call-filter.c',
   'certificates.c',
+  'cgroup.c',
   'channel.c',
   'cpu-budget.c',
   'database.c',
@@ -55,6 +56,7 @@ test('database', executable('test-database', 'test-database.c', dependencies: [b
 
 base_fuzzers = files(
   'fuzz-address.c',
+  'fuzz-cgroup.c',
   'fuzz-fields.c',
   'fuzz-frame.c',
   'fuzz-ini.c',

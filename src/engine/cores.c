@@ -2,10 +2,8 @@
 
 #include <glib.h>
 #include <sched.h>
-#include <stdint.h>
-#include <string.h>
 
-#define CGROUP_ROOT "/sys/fs/cgroup"
+#include "base/cgroup.h"
 
 static char *read_text(const char *dir, const char *name)
 {
@@ -36,48 +34,9 @@ static int count_physical(void)
 }
 
 /* Whole cores only: threads that wait for each other stall badly once one of them is throttled. */
-static int64_t read_quota(const char *dir)
-{
-    g_autofree char *max = read_text(dir, "cpu.max");
-    g_autofree char *old_quota = read_text(dir, "cpu.cfs_quota_us");
-    g_autofree char *old_period = read_text(dir, "cpu.cfs_period_us");
-    char *rest;
-    int64_t quota = g_ascii_strtoll(max ?: old_quota ?: "", &rest, 10);
-    int64_t period = g_ascii_strtoll(old_period ?: rest, NULL, 10);
-
-    return quota > 0 && period > 0 ? MAX(quota / period, 1) : INT64_MAX;
-}
-
-/* Any ancestor may set the limit. */
-static int64_t lowest_quota(const char *root, char *group)
-{
-    int64_t lowest = read_quota(root);
-
-    for (char *slash; (slash = strrchr(group, '/')); *slash = '\0') {
-        g_autofree char *dir = g_build_filename(root, group, NULL);
-        int64_t quota = read_quota(dir);
-
-        lowest = MIN(lowest, quota);
-    }
-    return lowest;
-}
-
 int cores_count(void)
 {
-    g_autofree char *text = read_text("/proc/self", "cgroup");
-    g_auto(GStrv) lines = g_strsplit(text ?: "", "\n", -1);
-    int64_t n_cores = count_physical();
+    int64_t n_physical = count_physical(), n_allowed = cgroup_get_cores("/");
 
-    for (char **line = lines; *line; line++) {
-        /* "ID:CONTROLLERS:PATH". The unified hierarchy names no controller; each old one is mounted under its names. */
-        g_auto(GStrv) fields = g_strsplit(*line, ":", 3);
-
-        if (g_strv_length(fields) == 3) {
-            g_autofree char *root = g_build_filename(CGROUP_ROOT, fields[1], NULL);
-            int64_t quota = lowest_quota(root, fields[2]);
-
-            n_cores = MIN(n_cores, quota);
-        }
-    }
-    return (int)n_cores;
+    return (int)MIN(n_physical, n_allowed);
 }
