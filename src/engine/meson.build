@@ -90,9 +90,13 @@ install_subdir(llama_dir / 'runtime', install_dir: private_dir)
 # tests/fuzz/small-vocab.c stands in for libllama.
 fuzz_programs += {
   'name': 'engine',
-  'targets': files('../../tests/fuzz/small-vocab.c', 'generate/fuzz-snapshot.c', 'prompt/fuzz-prompt.c', 'reply/fuzz-reply.c'),
-  'sources': reply_sources + files('generate/snapshot-file.c', 'generate/snapshots.c', 'prompt/abilities.c',
-                                   'prompt/chat-template.c', 'prompt/conversation.c', 'prompt/markers.c',
-                                   'prompt/tool-text.c', 'prompt/turn.c', 'vocab.c'),
+  'targets': files('../../tests/fuzz/small-vocab.c', 'generate/fuzz-snapshot.c', 'prompt/fuzz-prompt.c',
+                   'prompt/fuzz-tokenizer.c', 'reply/fuzz-reply.c', 'serve/fuzz-orders.c'),
+  'sources': reply_sources + files('generate/snapshot-file.c', 'generate/snapshots.c', 'normalization.c',
+                                   'prompt/abilities.c', 'prompt/chat-template.c', 'prompt/conversation.c',
+                                   'prompt/markers.c', 'prompt/token-floor.c', 'prompt/tokenizer.c',
+                                   'prompt/tool-text.c', 'prompt/turn.c', 'serve/board.c', 'serve/job.c',
+                                   'serve/shares.c', 'vocab.c'),
   'dependencies': [protocol, llama.partial_dependency(compile_args: true, includes: true), rust],
+  'wraps': ['frame_send'],
 }

@@ -28,3 +28,17 @@ const Field prepared_fields[] = {
     {"max_tokens", FIELD_INT, offsetof(Prepared, max_tokens), 0, INT32_MAX, .required = true},
     {0},
 };
+
+int engine_order_read(const json_t *message, EngineOrder *ret, Error *error)
+{
+    EngineOrder order = {0};
+
+    if (fields_read(engine_order_fields, message, &order, error) < 0)
+        return -EINVAL;
+    if (order.op == OP_PREPARE && !(order.request && order.domain && order.owner && order.weight > 0))
+        return error_set(error, -EINVAL, "'prepare' needs a request, a domain, an owner and a weight above 0");
+    if (order.op == OP_THREADS && (order.threads < 0 || order.threads > INT32_MAX))
+        return error_set_field(error, -EINVAL, "threads", "must be from 0 to %d", INT32_MAX);
+    *ret = order;
+    return 0;
+}

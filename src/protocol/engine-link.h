@@ -58,4 +58,7 @@ typedef struct Prepared {
     int64_t max_tokens; /* clamped to what the context leaves */
 } Prepared;
 
+/* The order borrows from `message`. */
+int engine_order_read(const json_t *message, EngineOrder *ret, Error *error);
+
 extern const Field engine_order_fields[], engine_info_fields[], prepared_fields[];

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "engine/runtime.h"
+
 static const char *const markers[] = {"</s>",         "<think>",      "</think>",     "<tool_call>", "</tool_call>",
                                       "[TOOL_CALLS]", "[ARGS]",       "<|channel|>",  "<|message|>", "<|end|>",
                                       "<|start|>",    "<|tool_call>", "<tool_call|>", "<|\"|>",      "<|unused|>"};
@@ -13,11 +15,31 @@ static const char *const words[] = {"\n\n", "  ",   "{\"", "\":",       "\": \""
 #define FIRST_WORD (FUZZ_END_TOKEN + (Token)G_N_ELEMENTS(markers))
 #define N_TOKENS (FIRST_WORD + (Token)G_N_ELEMENTS(words))
 
+/* It serves as its own model. */
+struct llama_vocab {
+    enum llama_vocab_type type;
+};
+
+const Vocab *fuzz_vocab_of_type(enum llama_vocab_type type)
+{
+    static struct llama_vocab kinds[LLAMA_VOCAB_TYPE_UGM + 1];
+    static Vocab *vocabs[G_N_ELEMENTS(kinds)];
+
+    if (!vocabs[type]) {
+        kinds[type].type = type;
+        vocabs[type] = vocab_new((const struct llama_model *)&kinds[type]);
+    }
+    return vocabs[type];
+}
+
 const Vocab *fuzz_vocab(void)
 {
-    static Vocab *vocab;
+    return fuzz_vocab_of_type(LLAMA_VOCAB_TYPE_BPE);
+}
 
-    return vocab ?: (vocab = vocab_new(NULL));
+static bool is_missing(const struct llama_vocab *vocab, Token token)
+{
+    return vocab->type == LLAMA_VOCAB_TYPE_SPM && token == FUZZ_MISSING_BYTE;
 }
 
 static Token find_longest(const char *text, size_t length, Token first, Token end)
@@ -43,19 +65,19 @@ Token fuzz_vocab_match(const char *text, size_t length, bool with_words)
     return token;
 }
 
-Normalization normalization_of_model(const struct llama_model *model)
+bool runtime_model_flag(const struct llama_model *model, const char *key, bool fallback)
 {
-    return (Normalization){0};
+    return fallback;
 }
 
 const struct llama_vocab *llama_model_get_vocab(const struct llama_model *model)
 {
-    return NULL;
+    return (const struct llama_vocab *)model;
 }
 
 enum llama_vocab_type llama_vocab_type(const struct llama_vocab *vocab)
 {
-    return LLAMA_VOCAB_TYPE_BPE;
+    return vocab->type;
 }
 
 int32_t llama_vocab_n_tokens(const struct llama_vocab *vocab)
@@ -80,7 +102,19 @@ bool llama_vocab_is_eog(const struct llama_vocab *vocab, llama_token token)
 
 enum llama_token_attr llama_vocab_get_attr(const struct llama_vocab *vocab, llama_token token)
 {
-    return token >= FUZZ_END_TOKEN && token < FIRST_WORD ? LLAMA_TOKEN_ATTR_CONTROL : LLAMA_TOKEN_ATTR_NORMAL;
+    if (is_missing(vocab, token))
+        return LLAMA_TOKEN_ATTR_UNKNOWN;
+    if (token < FUZZ_END_TOKEN || token >= FIRST_WORD)
+        return LLAMA_TOKEN_ATTR_NORMAL;
+    if (vocab->type == LLAMA_VOCAB_TYPE_BPE)
+        return LLAMA_TOKEN_ATTR_CONTROL;
+    return token % 2 ? LLAMA_TOKEN_ATTR_USER_DEFINED
+                     : LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_LSTRIP | LLAMA_TOKEN_ATTR_RSTRIP;
+}
+
+const char *llama_vocab_get_text(const struct llama_vocab *vocab, llama_token token)
+{
+    return fuzz_vocab()->pieces[token].bytes;
 }
 
 int32_t llama_token_to_piece(const struct llama_vocab *vocab, llama_token token, char *buf, int32_t length,
@@ -103,10 +137,14 @@ int32_t llama_tokenize(const struct llama_vocab *vocab, const char *text, int32_
 {
     int32_t n_tokens = 0;
 
+    if (vocab->type != LLAMA_VOCAB_TYPE_BPE && text_len > 0)
+        tokens[n_tokens++] = ' ';
     for (size_t at = 0; at < (size_t)text_len; n_tokens++) {
         Token token = fuzz_vocab_match(text + at, (size_t)text_len - at, true);
 
-        tokens[n_tokens] = fuzz_vocab()->pieces[token].is_marker ? (uint8_t)text[at] : token;
+        /* libllama would throw. */
+        g_assert_false(is_missing(vocab, token));
+        tokens[n_tokens] = llama_vocab_get_attr(vocab, token) & LLAMA_TOKEN_ATTR_CONTROL ? (uint8_t)text[at] : token;
         at += fuzz_vocab()->pieces[tokens[n_tokens]].length;
     }
     return n_tokens;

@@ -33,7 +33,7 @@ static void obey(Server *server, json_t *message)
     EngineOrder order = {0};
     Error error;
 
-    if (fields_read(engine_order_fields, message, &order, &error) < 0)
+    if (engine_order_read(message, &order, &error) < 0)
         g_error("llmd sent a malformed order: %s", error.message);
 
     Job *job = board_obey(server->loaded.board, &order);
