@@ -37,9 +37,9 @@ executable('llmctl', llmctl_sources, dependencies: [cli, protocol, llm_dev],
 
 fuzz_programs += {
   'name': 'clients',
-  'targets': files('../cli/fuzz-command.c', '../cli/fuzz-output.c', '../libllm/fuzz-libllm.c', 'fuzz-csv.c',
-                   'fuzz-ollama-store.c', 'fuzz-option-values.c'),
+  'targets': files('../cli/fuzz-command.c', '../cli/fuzz-completion.c', '../cli/fuzz-output.c',
+                   '../libllm/fuzz-libllm.c', 'fuzz-csv.c', 'fuzz-ollama-store.c', 'fuzz-option-values.c'),
   'sources': libllm_sources + files('csv.c', 'ollama-store.c', 'session.c', 'time-option.c'),
   'dependencies': [cli, protocol, llm_dev],
-  'wraps': ['exchange_free', 'exchange_hang_up', 'exchange_new', 'exchange_receive'],
+  'wraps': ['alarm', 'exchange_free', 'exchange_hang_up', 'exchange_new', 'exchange_receive', 'output_line', 'signal'],
 }
