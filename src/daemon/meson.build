@@ -141,6 +141,7 @@ daemon_sources = files(
   'gate/quota/calendar.c',
   'gate/quota/demand.c',
   'gate/quota/local-ledger.c',
+  'gate/quota/lots.c',
   'gate/quota/meter.c',
   'gate/quota/quota-stage.c',
   'gate/quota/quotas.c',
@@ -217,6 +218,7 @@ daemon_sources = files(
   'route/provider/task.c',
   'route/provider/tool-calls.c',
   'route/provider/transfer.c',
+  'route/progress.c',
   'route/pull.c',
   'route/residency.c',
   'route/router.c',
@@ -225,6 +227,7 @@ daemon_sources = files(
   'route/sealer.c',
   'route/trial.c',
   'sections.c',
+  'wiring.c',
 )
 
 # The interface's text is served for introspection.
@@ -280,14 +283,34 @@ daemon_fuzzers = files(
   'gate/filter/fuzz-texts.c',
   'gate/identity/fuzz-process.c',
   'gate/policy/fuzz-hours.c',
+  'gate/quota/fuzz-counters.c',
+  'gate/redact/fuzz-redact-stream.c',
   'gate/redact/fuzz-redact.c',
   'route/provider/fuzz-provider-address.c',
   'route/provider/fuzz-provider.c',
 )
 daemon_wraps = [
   'MHD_get_connection_info', 'MHD_get_connection_values', 'MHD_lookup_connection_value', 'MHD_queue_response',
-  'audit_refusal', 'call_abandon', 'call_start', 'change_set', 'connection_charge', 'connection_suspend',
-  'file_read', 'g_file_get_contents', 'gate_submit', 'job_abandon', 'job_pause', 'keys_authenticate', 'method_find',
-  'proc_open', 'store_get', 'store_get_all', 'transfer_close', 'transfer_release', 'transfer_start',
+  'audit_refusal', 'book_keep_counter', 'book_read_counters', 'call_abandon', 'call_start', 'change_set',
+  'connection_charge', 'connection_suspend', 'file_read', 'g_file_get_contents', 'gate_submit', 'job_abandon',
+  'job_pause', 'keys_authenticate', 'proc_open', 'store_get', 'store_get_all',
+  'transfer_close', 'transfer_release', 'transfer_start',
 ]
 fuzz_programs += {'name': 'daemon', 'targets': daemon_fuzzers, 'dependencies': daemon, 'wraps': daemon_wraps}
+
+# These run all of llmd, so they need other stand-ins.
+fuzz_programs += {
+  'name': 'service',
+  'targets': files('../../tests/fuzz/service-fuzz.c', '../../tests/fuzz/service-outside.c',
+                   '../../tests/fuzz/varlink-types.c', 'api/fuzz-varlink.c', 'core/fuzz-records.c',
+                   'route/fuzz-children.c'),
+  'dependencies': daemon,
+  'wraps': [
+    'audit_writer_configure', 'audit_writer_free', 'audit_writer_get_head', 'audit_writer_get_start', 'audit_writer_new',
+    'audit_writer_set_watched', 'audit_writer_submit', 'caller_new_from_socket', 'change_commit', 'child_kill',
+    'child_pid', 'child_send', 'child_spawn', 'child_stop', 'database_open', 'device_server_attach', 'g_thread_join',
+    'g_thread_new', 'getgrgid_r', 'getgrnam_r', 'getpwnam_r', 'getpwuid_r', 'http_server_get_console_address',
+    'listener_new_unix', 'log_line', 'loop_finish', 'loop_is_finishing', 'loop_offload', 'timer_start',
+    'transfer_close', 'transfer_start',
+  ],
+}

@@ -67,16 +67,24 @@ json_t *event_to_json(const Event *event)
     return json;
 }
 
+static bool ids_are_valid(const json_t *ids)
+{
+    for (size_t i = 0; i < json_array_size(ids); i++)
+        if (!json_is_integer(json_array_get(ids, i)))
+            return false;
+    return true;
+}
+
 static bool logprobs_are_valid(const json_t *logprobs, bool may_nest)
 {
     json_t *item;
     size_t i;
 
     json_array_foreach(logprobs, i, item) {
-        const json_t *top = json_get(item, "top");
+        const json_t *id = json_get(item, "id"), *top = json_get(item, "top");
 
         if (!json_get_string(item, "token") || !json_get_string(item, "bytes") ||
-            !json_is_number(json_get(item, "logprob")))
+            !json_is_number(json_get(item, "logprob")) || (id && !json_is_integer(id)))
             return false;
         if (top && !(may_nest && json_is_array(top) && logprobs_are_valid(top, false)))
             return false;
@@ -93,6 +101,8 @@ int event_from_json(const json_t *json, Event *ret, Error *error)
         return -EINVAL;
     if (event.type == EVENT_DONE && fields_read(usage_fields, json_get(json, "usage"), &event.usage, error) < 0)
         return -EINVAL;
+    if (!ids_are_valid(event.ids) || !ids_are_valid(event.controls) || !ids_are_valid(event.ends))
+        return error_set(error, -EINVAL, "a token's id must be a whole number");
     if (!logprobs_are_valid(event.logprobs, true))
         return error_set_field(error, -EINVAL, "logprobs", "is malformed");
 

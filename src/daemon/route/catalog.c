@@ -104,6 +104,17 @@ static int check_and_sweep(Catalog *catalog, Error *error)
     return 0;
 }
 
+static int check_aliases(Catalog *catalog, Error *error)
+{
+    const char *key;
+    json_t *record;
+
+    json_object_foreach(store_get_all(catalog->store, ALIASES), key, record)
+        if (!json_get_string(record, "name") || !json_get_string(record, "model"))
+            return error_set(error, -EINVAL, "the record of the alias '%s' is damaged", key);
+    return 0;
+}
+
 static char *describe_machine(void)
 {
     g_autofree char *text = NULL;
@@ -124,7 +135,7 @@ int catalog_open(Store *store, const char *state_dir, Catalog **ret, Error *erro
     if (g_mkdir_with_parents(catalog->models_dir, 0700) < 0 || g_mkdir_with_parents(catalog->staging_dir, 0700) < 0)
         r = error_set_errno(error, -errno, "cannot make folders in %s", state_dir);
     else
-        r = check_and_sweep(catalog, error);
+        r = check_aliases(catalog, error) ?: check_and_sweep(catalog, error);
     if (r < 0) {
         catalog_free(catalog);
         return r;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/wall-clock.h"
+#include "daemon/route/progress.h"
 #include "daemon/route/sealer.h"
 
 struct Pull {
@@ -126,8 +127,8 @@ static void on_message(json_t *message, void *data)
 {
     Pull *pull = data;
 
-    if (json_is_object(json_get(message, "progress"))) {
-        pull->ops->progress(json_get(message, "progress"), pull->data);
+    if (json_get(message, "progress")) {
+        progress_pass_on(pull->child, json_get(message, "progress"), pull->ops->progress, pull->data);
         return;
     }
     if (json_get(message, "models"))

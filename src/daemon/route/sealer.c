@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/files.h"
+#include "daemon/route/progress.h"
 
 struct Sealer {
     Router *router;
@@ -112,8 +113,8 @@ static void on_message(json_t *message, void *data)
 {
     Sealer *sealer = data;
 
-    if (json_is_object(json_get(message, "progress"))) {
-        sealer->ops->progress(json_get(message, "progress"), sealer->data);
+    if (json_get(message, "progress")) {
+        progress_pass_on(sealer->child, json_get(message, "progress"), sealer->ops->progress, sealer->data);
         return;
     }
     sealer->is_whole = json_is_true(json_get(message, "done"));

@@ -1,8 +1,12 @@
 /* One request in any dialect, from its headers to its reply, without libmicrohttpd and the gate.
  *
  * The lines are "METHOD PATH", the headers, the body, and then the events with which an engine answers. Whatever they
- * are, the reply ends, and is well-formed; a refusal is not llmd's fault; and no other site's page gets to a model. */
+ * are, the reply ends, and is well-formed; a refusal is not llmd's fault; and no other site's page gets to a model.
+ * "Bearer link" and "Bearer session" get the console's tokens. Only a session calls a method, and names no file there.
+ */
 #include "base/sse.h"
+#include "daemon/api/console/console.h"
+#include "daemon/api/console/tickets.h"
 #include "daemon/api/http/frames.h"
 #include "daemon/api/http/request.h"
 #include "daemon/gate/audit/audit.h"
@@ -20,6 +24,7 @@ static struct {
     const CallSink *sink;
     bool is_running;
     unsigned status;
+    Token link, session;
 } outside;
 
 FUZZ_WRAP(MHD_get_connection_info);
@@ -35,7 +40,6 @@ FUZZ_WRAP(gate_submit);
 FUZZ_WRAP(job_abandon);
 FUZZ_WRAP(job_pause);
 FUZZ_WRAP(keys_authenticate);
-FUZZ_WRAP(method_find);
 
 const union MHD_ConnectionInfo *__wrap_MHD_get_connection_info(struct MHD_Connection *handle,
                                                                enum MHD_ConnectionInfoType type, ...)
@@ -105,14 +109,17 @@ void __wrap_job_abandon(Job *job)
     outside.is_running = false;
 }
 
-const Method *__wrap_method_find(const char *name)
-{
-    return NULL;
-}
-
 Call *__wrap_call_start(Service *service, Caller *caller, RequestTrace *trace, const Method *method, json_t *parameters,
                         GArray *fds, const CallSink *sink, void *data)
 {
+    const HttpRequest *request = data;
+
+    g_assert_nonnull(method);
+    if (request->match.dialect == &console_dialect) {
+        g_assert_cmpstr(http_request_get_bearer(request), ==, outside.session.text);
+        g_assert_true(!json_get(parameters, "in_place") && !json_get(parameters, "hub") &&
+                      !json_get(parameters, "key_file"));
+    }
     json_decref(parameters);
     outside.sink = sink;
     return (Call *)&outside;
@@ -126,12 +133,12 @@ void __wrap_call_abandon(Call *call)
 static Service *get_service(void)
 {
     static Service service;
-    static const Section *const no_parts[] = {NULL};
+    static const Section *const parts[] = {&console_section, NULL};
     static Config *config;
 
     if (!config) {
         loop_init();
-        g_assert_cmpint(config_load(fuzz_folder(), no_parts, &config, &(Error){0}), ==, 0);
+        g_assert_cmpint(config_load(fuzz_folder(), parts, &config, &(Error){0}), ==, 0);
         service =
             (Service){.config = config, .gate = {.accounts = accounts_new(&config->limits), .traffic = traffic_new()}};
     }
@@ -251,6 +258,25 @@ static void serve(const char *method, const char *path, const char *body, FuzzIn
     http_request_complete(NULL, NULL, &request, MHD_REQUEST_TERMINATED_COMPLETED_OK);
 }
 
+static void open_console(Service *service, Caller *peer)
+{
+    g_autoptr(Caller) stand_in = caller_new_for_console(peer, "c");
+    Token spent = tickets_add_link(service->tickets, stand_in, peer, peer->uid);
+    Ticket *link = NULL;
+
+    g_assert_cmpint(tickets_find(service->tickets, TICKET_LINK, spent.text, peer->uid, &link, NULL), ==, 0);
+    outside.session = ticket_redeem(link);
+    outside.link = tickets_add_link(service->tickets, stand_in, peer, peer->uid);
+    for (size_t i = 0; i < outside.headers->len; i++) {
+        g_autoptr(GString) text = g_string_new(outside.headers->pdata[i]);
+
+        g_string_replace(text, "link", outside.link.text, 1);
+        g_string_replace(text, "session", outside.session.text, 1);
+        g_free(outside.headers->pdata[i]);
+        outside.headers->pdata[i] = g_strdup(text->str);
+    }
+}
+
 FUZZ_TARGET(input)
 {
     g_auto(GStrv) words = take_words(input, " ");
@@ -262,7 +288,12 @@ FUZZ_TARGET(input)
 
     peer->name = g_strdup("ana");
     outside = (typeof(outside)){{.socket_context = &connection}, headers};
-    if (words[0] && words[1])
+    endpoint.service->tickets = tickets_new(endpoint.service);
+    if (words[0] && words[1]) {
+        if (g_str_has_prefix(words[1], "/console"))
+            open_console(endpoint.service, peer);
         serve(words[0], words[1], body, input);
+    }
+    tickets_free(endpoint.service->tickets);
     request_free(outside.request);
 }

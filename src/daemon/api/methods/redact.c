@@ -64,7 +64,8 @@ static int redacting_new(Call *call, size_t n_bytes, Redacting **ret, Error *err
         return r;
     redacting->call = call;
     redacting->config = config_ref(gate->policy.config);
-    redacting->stream = redact_stream_new(redact_settings_get(redacting->config), call->caller->domain);
+    redacting->stream =
+        redact_stream_new(redact_settings_get(redacting->config), call->caller->domain, STREAM_MARGIN_BYTES);
     *ret = g_steal_pointer(&redacting);
     return 0;
 }

@@ -80,7 +80,7 @@ json_t *grants_list(Store *store, const Caller *caller)
     Grant grant;
 
     json_object_foreach(store_get_all(store, GRANTS), key, record)
-        if (!caller || read_if_held(record, caller, &grant))
+        if (caller ? read_if_held(record, caller, &grant) : fields_read(grant_fields, record, &grant, NULL) == 0)
             json_array_append(list, record);
     return list;
 }

@@ -1,11 +1,11 @@
 #include "daemon/gate/quota/book.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/log.h"
 #include "daemon/core/loop.h"
 #include "daemon/core/name-tree.h"
+#include "daemon/gate/quota/lots.h"
 
 #define FLUSH_USEC G_USEC_PER_SEC
 #define N_NAMES 6
@@ -132,15 +132,10 @@ static int write_counters(sqlite3 *db, GTree *counters, Error *error)
     int r = database_prepare(db, "INSERT OR REPLACE INTO counters VALUES (?1, ?2, ?3)", &statement, error);
     for (GTreeNode *node = g_tree_node_first(counters); r == 0 && node; node = g_tree_node_next(node)) {
         const GArray *lots = g_tree_node_value(node);
-        Lot lot = {0};
 
-        g_string_truncate(text, 0);
-        for (size_t i = 0; i < lots->len; i++) {
-            lot = g_array_index(lots, Lot, i);
-            g_string_append_printf(text, "%" PRId64 " %" PRId64 " ", lot.end, lot.amount);
-        }
+        lots_append_text(g_string_truncate(text, 0), lots);
         sqlite3_bind_text(statement, 1, g_tree_node_key(node), -1, SQLITE_STATIC);
-        sqlite3_bind_int64(statement, 2, lot.end);
+        sqlite3_bind_int64(statement, 2, lots->len > 0 ? g_array_index(lots, Lot, lots->len - 1).end : 0);
         sqlite3_bind_text(statement, 3, text->str, -1, SQLITE_STATIC);
         r = database_run(statement, error);
     }
@@ -266,27 +261,13 @@ void book_report(Book *book, Report *report, void (*done)(void *data), void *dat
     plan_visit(book);
 }
 
-static GArray *parse_lots(const char *text)
-{
-    GArray *lots = g_array_new(FALSE, FALSE, sizeof(Lot));
-
-    for (char *rest = (char *)text;;) {
-        Lot lot = {.end = g_ascii_strtoll(rest, &rest, 10)};
-
-        lot.amount = g_ascii_strtoll(rest, &rest, 10);
-        if (lot.amount <= 0)
-            return lots;
-        g_array_append_val(lots, lot);
-    }
-}
-
 int book_read_counters(Book *book, void (*func)(const char *name, GArray *lots, void *data), void *data, Error *error)
 {
     g_autoptr(sqlite3_stmt) query = NULL;
 
     int r = database_prepare(book->db, "SELECT name, lots FROM counters", &query, error);
     while (r >= 0 && (r = database_run(query, error)) == DATABASE_ROW) {
-        g_autoptr(GArray) lots = parse_lots((const char *)sqlite3_column_text(query, 1));
+        g_autoptr(GArray) lots = lots_from_text(database_text(query, 1));
 
         func((const char *)sqlite3_column_text(query, 0), lots, data);
     }

@@ -4,6 +4,7 @@
 
 #include "base/wall-clock.h"
 #include "daemon/gate/quota/local-ledger.h"
+#include "daemon/gate/quota/lots.h"
 
 #define COUNTERS "quota"
 
@@ -42,13 +43,11 @@ static void add_posting(ClusterCall *call, const Posting *posting, bool checked)
 static void read_standing(const redisReply *numbers, int64_t now, Standing *standing)
 {
     g_clear_pointer(&standing->lots, g_array_unref);
-    *standing = (Standing){.held = reply_integer_at(numbers, 0), .lots = g_array_new(FALSE, FALSE, sizeof(Lot))};
-    for (size_t i = 1; reply_at(numbers, i + 1); i += 2) {
-        Lot lot = {now + reply_integer_at(numbers, i), reply_integer_at(numbers, i + 1)};
-
-        standing->spent += lot.amount;
-        g_array_append_val(standing->lots, lot);
-    }
+    *standing =
+        (Standing){.held = lot_bound(reply_integer_at(numbers, 0)), .lots = g_array_new(FALSE, FALSE, sizeof(Lot))};
+    for (size_t i = 1; reply_at(numbers, i + 1); i += 2)
+        standing_add_lot(standing,
+                         (Lot){now + lot_bound(reply_integer_at(numbers, i)), reply_integer_at(numbers, i + 1)});
 }
 
 static int take_alone(SharedLedger *shared, GPtrArray *postings, int64_t now, Error *error)

@@ -5,8 +5,7 @@
 #include "daemon/gate/redact/scanner.h"
 #include "daemon/gate/redact/vault.h"
 
-/* A window's end is scanned again with the next, so that a value is seen whole, and with the words around it. */
-#define MARGIN_BYTES (32 << 10)
+/* So much of what is done stays in the window, for the words before a value. */
 #define CONTEXT_BYTES 2048
 /* The vault only keeps two values from sharing a placeholder, so it may start afresh. */
 #define MAX_VAULT_BYTES (STREAM_MEMORY_BYTES / 2)
@@ -15,14 +14,15 @@ struct RedactStream {
     const RedactSettings *settings;
     char *domain;
     Vault *vault;
+    size_t margin_bytes;
     uint64_t offset; /* of the window */
     size_t n_done;   /* of the window's bytes */
     bool has_findings;
 };
 
-RedactStream *redact_stream_new(const RedactSettings *settings, const char *domain)
+RedactStream *redact_stream_new(const RedactSettings *settings, const char *domain, size_t margin_bytes)
 {
-    return g_memdup2(&(RedactStream){settings, g_strdup(domain), vault_new_for_domain(domain, SIZE_MAX)},
+    return g_memdup2(&(RedactStream){settings, g_strdup(domain), vault_new_for_domain(domain, SIZE_MAX), margin_bytes},
                      sizeof(RedactStream));
 }
 
@@ -72,7 +72,7 @@ int redact_stream_advance(RedactStream *stream, GString *window, bool at_end, GS
 {
     g_autoptr(Scanner) scanner = scanner_new(stream->settings, SIZE_MAX, false);
     g_autoptr(GString) placeholder = g_string_new(NULL);
-    size_t settled = at_end ? window->len : window->len - MARGIN_BYTES;
+    size_t settled = at_end ? window->len : window->len - stream->margin_bytes;
 
     int r = scanner_learn(scanner, window->str, window->len, NULL, error);
     if (r < 0)
