@@ -216,7 +216,7 @@ def test_refusals(open_vault, plain, provider):
         (["seal", "up/any", "--key-file", key], "runs on the provider"),
         (["seal", "absent", "--key-file", key], "not found"),
         (["seal", "m"], "name the key"),
-        (["seal"], "usage:"),
+        (["seal"], "name a model to seal"),
         (["seal", "m", "--key-file", key, "--credential", "key"], "not both"),
         (["seal", "m", "--key-file", key.parent], "not a regular file"),
         (["seal", "m", "--key-file", inside], "move the key out"),

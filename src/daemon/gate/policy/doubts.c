@@ -148,7 +148,8 @@ static void check_heading(const Survey *survey)
 {
     const char *name = survey->entry->name;
 
-    if (routes_find(survey->config, name))
+    /* A model of the same name hides the route. */
+    if (survey->router ? routes_resolve(survey->router, survey->config, name) : routes_find(survey->config, name))
         add(survey, json_string("this names a route, but only its backends have prices, labels and settings"));
     add(survey,
         strchr(name, ',') ? json_string("a header takes one name or pattern, not a list") : doubt_name(survey, name));
