@@ -290,12 +290,12 @@ def test_an_attempts_tokens_are_recorded_as_its_own(site):
 
 def test_an_open_breaker_is_skipped(site):
     with ScriptedProvider() as gone:
-        gone.add_to(site.daemon, "gone", replace=True)
-    site.route("gone/x", "b/x")
+        gone.add_to(site.daemon, "dead", replace=True)
+    site.route("dead/x", "b/x")
     wait_for(lambda: site.ask() and site.described()["backends"][0]["state"] == "down")
     (start, _) = site.records(site.ask())
-    assert (start["model"], start["notes"]["skipped"]) == ("b/x", {"gone/x": "down"})
-    site.route("gone/x")
+    assert (start["model"], start["notes"]["skipped"]) == ("b/x", {"dead/x": "down"})
+    site.route("dead/x")
     assert site.refusal().parameters["retry_after"] > 60
 
 
