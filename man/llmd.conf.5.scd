@@ -14,7 +14,7 @@ llmd reads llmd.conf when it starts, and then the files in conf.d/ that end in
 configuration stays. Running requests finish under the old one, and a loaded
 model keeps its settings until it is unloaded. Only a restart changes [cluster],
 *listen*, *certificate_file*, *key_file*, *header_size*, and *client_timeout* for
-HTTP.
+HTTP. That goes for what their files hold too, such as a renewed certificate.
 
 ```
 [daemon]
@@ -34,7 +34,8 @@ a comment. A value in straight double quotes is a JSON string; other quotes
 around one are refused. A _size_ may end in K, M, G or T (powers of 1024), and a
 _time_ in s, m or min, h, d or w. Without that, they are bytes and seconds. But
 for how long something is kept, 90 and 6m are refused, since they could mean days
-and months. A _switch_ is yes or no. A _list_ is separated by commas or spaces.
+and months; so is a bare number below 1024 for a size that may be gigabytes.
+A _switch_ is yes or no. A _list_ is separated by commas or spaces.
 A relative _path_ starts at the configuration's folder, and one with ~/ at the
 home folder.
 

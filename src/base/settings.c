@@ -58,12 +58,19 @@ static bool is_unclear_age(const Field *field, const char *suffix)
     return field->unit == UNIT_SECONDS && field->max > INT32_MAX && is_any_of(suffix, (const char *[]){"", "m", NULL});
 }
 
+/* Likewise "24", for a size that may run to gigabytes. */
+static bool is_unclear_size(const Field *field, double number, const char *suffix)
+{
+    return field->unit == UNIT_BYTES && field->max > INT32_MAX && number > 0 && number < 1024 && !suffix[0];
+}
+
 static json_t *read_number(const Field *field, const char *text, Error *error)
 {
     char *end;
     double number = g_ascii_strtod(text, &end);
     const char *suffix = end + strspn(end, " ");
-    double factor = number != 0 && is_unclear_age(field, suffix) ? 0 : read_suffix(field->unit, suffix);
+    bool is_unclear = (number != 0 && is_unclear_age(field, suffix)) || is_unclear_size(field, number, suffix);
+    double factor = is_unclear ? 0 : read_suffix(field->unit, suffix);
 
     if (end > text && factor > 0 && isfinite(number * factor))
         return json_real(factor > 1 ? round(number * factor) : number);
