@@ -62,6 +62,8 @@ def frame(method, **rest):
         ("[models]\nidle = 5 years", 2, "a time such as"),
         ("[audit]\nkeep_time = 90", 2, "such as 30min, 12h, 90d or 4w, not '90'"),
         ("[audit]\nkeep_time = 0\n[audit]\nkeep_time = 4w\n[audit]\nkeep_time = 6M", 6, "not '6M'"),
+        ("[audit]\nkeep_size = 10", 2, "a size such as 512M or 8G, not '10'"),
+        ("[daemon]\nmemory = 0\n[daemon]\nmemory = 24B\n[daemon]\nmemory = 24", 6, "not '24'"),
         ("[models]\nspeculate = maybe", 2, "must be true or false"),
         ('[model m]\nsystem = "open', 2, "a quoted value"),
         ("[models]\ncontext", 2, "expected 'key = value'"),
@@ -221,6 +223,7 @@ def test_the_socket_speaks_varlink(start_daemon):
     "data, name, reason",
     [
         (b"{nonsense\0", "InvalidRequest", "invalid JSON"),
+        (b"GET /v1/models HTTP/1.1\r\nHost: localhost\r\n\r\n", "InvalidRequest", "speaks varlink, not HTTP"),
         (b"[]\0", "InvalidRequest", "object"),
         (b"[" * 200 + b"\0", "InvalidRequest", "limit of 128 levels"),
         (b"x" * 5000, "TooLarge", "limit of 4096 bytes"),

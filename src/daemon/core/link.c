@@ -48,6 +48,9 @@ static bool read_message(Link *link)
         error_set(&error, r, "the message is larger than the limit of %zu bytes", link->reader.max_bytes);
     } else if (r == -EMFILE) {
         error_set(&error, -E2BIG, "the message carries more descriptors than can be taken");
+    } else if (r < 0 && link->reader.length > 0 && g_ascii_isupper(link->reader.data[0])) {
+        /* As in "GET". Its sender would wait for an answer, and we for the end of the message. */
+        error_set(&error, -EINVAL, "this socket speaks varlink, not HTTP");
     } else if (r == -EAGAIN) {
         if (report_buffered(link, &error) == 0)
             return false;
