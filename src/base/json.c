@@ -91,10 +91,10 @@ json_t *error_to_json(const Error *error)
 int error_from_json(const json_t *value, Error *ret)
 {
     const json_t *parameters = json_get(value, "parameters");
-    const char *name = json_get_string(value, "error") ?: "unknown error";
+    const char *name = json_get_string(value, "error") ?: "", *message = json_get_string(parameters, "message") ?: "";
     Error blamed;
 
-    error_set(ret, error_code_from_name(name), "%s", json_get_string(parameters, "message") ?: name);
+    error_set(ret, error_code_from_name(name), "%s", message[0] ? message : name[0] ? name : "unknown error");
     /* This cuts a long name between characters. */
     error_set_field(&blamed, ret->code, json_get_string(parameters, "field") ?: "", "is wrong");
     memcpy(ret->field, blamed.field, sizeof ret->field);

@@ -29,9 +29,10 @@ executable('llmd-hub', hub_sources, convert_sources, install: true, install_dir:
 
 fuzz_programs += {
   'name': 'hub',
-  'targets': files('convert/fuzz-checkpoint.c', 'convert/fuzz-safetensors.c', 'download/fuzz-hub.c'),
-  'sources': convert_sources + files('download/choose.c', 'download/http.c', 'download/repository.c', 'hash.c',
-                                     'naming.c'),
+  'targets': files('convert/fuzz-checkpoint.c', 'convert/fuzz-safetensors.c', 'download/fuzz-hub.c', 'fuzz-step.c'),
+  'sources': convert_sources + files('conversion.c', 'download/choose.c', 'download/http.c', 'download/repository.c',
+                                     'hash.c', 'naming.c', 'space.c', 'step.c'),
   'dependencies': [protocol, dependency('libcurl'), dependency('libcrypto')],
-  'wraps': ['curl_easy_getinfo', 'curl_easy_perform', 'curl_easy_setopt', 'progress_report', 'progress_wait'],
+  'wraps': ['curl_easy_getinfo', 'curl_easy_perform', 'curl_easy_setopt', 'progress_report', 'progress_wait',
+            'subprocess_spawn'],
 }

@@ -167,6 +167,7 @@ static void check_replies(const Client *client)
         has_ended = !json_is_true(json_get(reply, "continues"));
         g_assert_true(has_ended || (!error && json_is_true(json_get(client->call, "more"))));
         assert_type(error ? "error" : "reply", error ?: method, parameters);
+        g_assert_cmpstr(error ? json_get_string(parameters, "message") : NULL, !=, "");
         if (!error)
             assert_type("method", method, json_get(client->call, "parameters"));
         at += strlen(heard->str + at) + 1;

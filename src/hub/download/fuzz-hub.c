@@ -23,7 +23,6 @@ static struct {
 FUZZ_WRAP(curl_easy_getinfo);
 FUZZ_WRAP(curl_easy_perform);
 FUZZ_WRAP(curl_easy_setopt);
-FUZZ_WRAP(progress_report);
 FUZZ_WRAP(progress_wait);
 
 CURLcode __wrap_curl_easy_setopt(CURL *curl, CURLoption option, ...)
@@ -84,14 +83,9 @@ CURLcode __wrap_curl_easy_perform(CURL *curl)
                                                                                              : CURLE_OK;
 }
 
-int __wrap_progress_report(const Progress *progress, Error *error)
-{
-    return 0;
-}
-
 int __wrap_progress_wait(int fd, int timeout_msec, Error *error)
 {
-    g_assert_cmpint(timeout_msec, >=, 0);
+    g_assert_true(fd >= 0 || timeout_msec >= 0);
     return 0;
 }
 
