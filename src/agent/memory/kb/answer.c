@@ -177,12 +177,21 @@ static char *check_citations(Inquiry *inquiry, const char *answer, json_t *citat
     size_t shared, closest = find_closest(inquiry, &shared);
 
     /* An answer in another language, or a bare "yes", shares no word with any. */
-    char *checked =
-        g_regex_replace_eval(regex, answer, -1, 0, 0, check_citation, &(Check){inquiry, closest > 0, citations}, NULL);
+    Check check = {inquiry, closest > 0, citations};
+    g_autofree char *before = NULL;
+    char *checked = g_strdup(answer);
+
+    /* Taking one out may make another of what stood around it, as in "[1 [9]]". */
+    while (g_strcmp0(before, checked) != 0) {
+        g_free(before);
+        before = checked;
+        checked = g_regex_replace_eval(regex, before, -1, 0, 0, check_citation, &check, NULL) ?: g_strdup(before);
+    }
+
     /* Small models answer from a passage, and forget to say which. */
     if (json_array_size(citations) == 0 && closest > 0 && 3 * shared >= own_words->len)
         cite(inquiry, closest, "wording", citations);
-    return g_strstrip(checked ?: g_strdup(answer));
+    return g_strstrip(checked);
 }
 
 static bool has_local_only(const Library *library)
