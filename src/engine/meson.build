@@ -91,7 +91,7 @@ install_subdir(llama_dir / 'runtime', install_dir: private_dir)
 fuzz_programs += {
   'name': 'engine',
   'targets': files('../../tests/fuzz/small-vocab.c', 'generate/fuzz-snapshot.c', 'prompt/fuzz-prompt.c',
-                   'prompt/fuzz-tokenizer.c', 'reply/fuzz-reply.c', 'serve/fuzz-orders.c'),
+                   'prompt/fuzz-tokenizer.c', 'reply/fuzz-reply.c', 'serve/fuzz-engine-orders.c'),
   'sources': reply_sources + files('generate/snapshot-file.c', 'generate/snapshots.c', 'normalization.c',
                                    'prompt/abilities.c', 'prompt/chat-template.c', 'prompt/conversation.c',
                                    'prompt/markers.c', 'prompt/token-floor.c', 'prompt/tokenizer.c',
