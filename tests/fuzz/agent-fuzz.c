@@ -26,6 +26,7 @@ static void make_home(void)
     clearenv();
     g_setenv("HOME", fuzz_folder(), true);
     g_setenv("LLM_AGENT_HOME", fuzz_folder(), true);
+    g_setenv("SQLITE_TMPDIR", fuzz_folder(), true);
     g_setenv("TZ", "Europe/Berlin", true);
     g_assert_cmpint(config_load(&(Error){0}), ==, 0);
 }
