@@ -118,10 +118,18 @@ int full_screen_read_key(int64_t timeout_usec)
         return '\033';
 
     /* All of a sequence is read, or its end would count as a key. */
+    bool has_bracket = key == '[';
     int first = key = read_byte(SEQUENCE_USEC);
+    if (first < '@' || (has_bracket && first == '['))
+        key = read_byte(SEQUENCE_USEC);
+    /* F1 to F5 on the Linux console. */
+    if (first == '[')
+        return KEY_NONE;
+
+    bool has_one_digit = key < '0' || key > '9';
     while (key < '@')
         key = read_byte(SEQUENCE_USEC);
-    if (key == '~')
+    if (key == '~' && has_one_digit)
         return first == '5' ? KEY_PAGE_UP : first == '6' ? KEY_PAGE_DOWN : KEY_NONE;
     return key == 'A' ? KEY_UP : key == 'B' ? KEY_DOWN : KEY_NONE;
 }

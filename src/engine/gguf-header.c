@@ -17,10 +17,14 @@ static uint64_t needed_size(const GgufHeader *header)
 {
     int64_t last = gguf_get_n_tensors(header) - 1;
 
-    /* ggml has checked that each tensor follows the one before it. */
     if (last < 0)
         return 0;
-    return gguf_get_data_offset(header) + gguf_get_tensor_offset(header, last) + gguf_get_tensor_size(header, last);
+
+    /* ggml has checked that each tensor follows the one before it. */
+    uint64_t size = gguf_get_data_offset(header);
+    bool fits = g_uint64_checked_add(&size, size, gguf_get_tensor_offset(header, last)) &&
+                g_uint64_checked_add(&size, size, gguf_get_tensor_size(header, last));
+    return fits ? size : UINT64_MAX;
 }
 
 int gguf_header_read(const char *path, GgufHeader **ret, Error *error)
