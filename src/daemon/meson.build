@@ -303,14 +303,14 @@ fuzz_programs += {
   'name': 'service',
   'targets': files('../../tests/fuzz/service-fuzz.c', '../../tests/fuzz/service-outside.c',
                    '../../tests/fuzz/varlink-types.c', 'api/fuzz-varlink.c', 'core/fuzz-records.c',
-                   'route/fuzz-children.c'),
+                   'gate/cluster/fuzz-redis.c', 'route/fuzz-children.c'),
   'dependencies': daemon,
   'wraps': [
     'audit_writer_configure', 'audit_writer_free', 'audit_writer_get_head', 'audit_writer_get_start', 'audit_writer_new',
     'audit_writer_set_watched', 'audit_writer_submit', 'caller_new_from_socket', 'change_commit', 'child_kill',
     'child_pid', 'child_send', 'child_spawn', 'child_stop', 'database_open', 'device_server_attach', 'g_thread_join',
     'g_thread_new', 'getgrgid_r', 'getgrnam_r', 'getpwnam_r', 'getpwuid_r', 'http_server_get_console_address',
-    'listener_new_unix', 'log_line', 'loop_finish', 'loop_is_finishing', 'loop_offload', 'timer_start',
-    'transfer_close', 'transfer_start',
+    'listener_new_unix', 'log_line', 'loop_finish', 'loop_is_finishing', 'loop_offload', 'redis_free', 'redis_new',
+    'redis_send', 'timer_start', 'transfer_close', 'transfer_start',
   ],
 }

@@ -87,12 +87,14 @@ executable('llama-check', 'llama-check.c', include_directories: src_include, dep
 
 install_subdir(llama_dir / 'runtime', install_dir: private_dir)
 
-# tests/fuzz/small-vocab.c stands in for libllama.
+# tests/fuzz/small-gguf.c and small-vocab.c stand in for ggml and libllama.
 fuzz_programs += {
   'name': 'engine',
-  'targets': files('../../tests/fuzz/small-vocab.c', 'generate/fuzz-snapshot.c', 'prompt/fuzz-prompt.c',
-                   'prompt/fuzz-tokenizer.c', 'reply/fuzz-reply.c', 'serve/fuzz-engine-orders.c'),
-  'sources': reply_sources + files('generate/snapshot-file.c', 'generate/snapshots.c', 'normalization.c',
+  'targets': files('../../tests/fuzz/small-gguf.c', '../../tests/fuzz/small-vocab.c', 'fuzz-gguf.c',
+                   'generate/fuzz-snapshot.c', 'prompt/fuzz-prompt.c', 'prompt/fuzz-tokenizer.c', 'reply/fuzz-reply.c',
+                   'serve/fuzz-engine-orders.c'),
+  'sources': reply_sources + files('footprint.c', 'generate/snapshot-file.c', 'generate/snapshots.c',
+                                   'gguf-header.c', 'inspect.c', 'normalization.c',
                                    'prompt/abilities.c', 'prompt/chat-template.c', 'prompt/conversation.c',
                                    'prompt/markers.c', 'prompt/token-floor.c', 'prompt/tokenizer.c',
                                    'prompt/tool-text.c', 'prompt/turn.c', 'serve/board.c', 'serve/job.c',

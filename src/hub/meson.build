@@ -29,10 +29,12 @@ executable('llmd-hub', hub_sources, convert_sources, install: true, install_dir:
 
 fuzz_programs += {
   'name': 'hub',
-  'targets': files('convert/fuzz-checkpoint.c', 'convert/fuzz-safetensors.c', 'download/fuzz-hub.c', 'fuzz-step.c'),
+  'targets': files('../../tests/fuzz/tree.c', 'convert/fuzz-checkpoint.c', 'convert/fuzz-safetensors.c',
+                   'download/fuzz-hub.c', 'fuzz-in-place.c', 'fuzz-step.c'),
   'sources': convert_sources + files('conversion.c', 'download/choose.c', 'download/http.c', 'download/repository.c',
-                                     'hash.c', 'naming.c', 'space.c', 'step.c'),
+                                     'hash.c', 'in-place.c', 'inputs.c', 'naming.c', 'pull-hub.c', 'space.c',
+                                     'staging.c', 'step.c'),
   'dependencies': [protocol, dependency('libcurl'), dependency('libcrypto')],
   'wraps': ['curl_easy_getinfo', 'curl_easy_perform', 'curl_easy_setopt', 'progress_report', 'progress_wait',
-            'subprocess_spawn'],
+            'step_inspect', 'subprocess_spawn'],
 }

@@ -23,9 +23,6 @@ FUZZ_TARGET(input)
     Error error;
 
     check_time(value);
-    /* That would name a file. */
-    if (g_str_equal(name, "format") && value[0] != '{')
-        return;
     if (fuzz_succeeded(session_set(&session, name, value, &error), &error))
         g_assert_cmpuint(json_object_size(session.fields), ==, 1);
 }

@@ -37,9 +37,14 @@ executable('llmctl', llmctl_sources, dependencies: [cli, protocol, llm_dev],
 
 fuzz_programs += {
   'name': 'clients',
-  'targets': files('../cli/fuzz-command.c', '../cli/fuzz-completion.c', '../cli/fuzz-output.c',
-                   '../libllm/fuzz-libllm.c', 'fuzz-csv.c', 'fuzz-ollama-store.c', 'fuzz-option-values.c'),
-  'sources': libllm_sources + files('csv.c', 'ollama-store.c', 'session.c', 'time-option.c'),
+  'targets': files('../../tests/fuzz/tree.c', '../cli/fuzz-command.c', '../cli/fuzz-completion.c', '../cli/fuzz-output.c',
+                   '../cli/fuzz-screen-keys.c', '../libllm/fuzz-libllm.c', 'fuzz-chat.c', 'fuzz-csv.c',
+                   'fuzz-ollama-store.c', 'fuzz-option-values.c', 'fuzz-pull-source.c'),
+  'sources': libllm_sources + files('chat.c', 'csv.c', 'ollama-store.c', 'pull-source.c', 'session.c', 'time-option.c'),
   'dependencies': [cli, protocol, llm_dev],
-  'wraps': ['alarm', 'exchange_free', 'exchange_hang_up', 'exchange_new', 'exchange_receive', 'output_line', 'signal'],
+  'wraps': [
+    'alarm', 'exchange_free', 'exchange_hang_up', 'exchange_new', 'exchange_receive', 'g_dir_open', 'g_file_test',
+    'input_read_file', 'line_editor_free', 'line_editor_new', 'line_editor_read', 'line_editor_remember', 'llm_load',
+    'llm_model_can', 'notice', 'output_line', 'session_ask', 'signal',
+  ],
 }

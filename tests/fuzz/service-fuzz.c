@@ -28,6 +28,7 @@ typedef struct Client {
     bool has_hung_up;
 } Client;
 
+static const char *more_settings;
 static Service service;
 static Config *config;
 static GArray *clients;
@@ -59,8 +60,14 @@ static void add_models(void)
     outside_settle();
 }
 
+void fuzz_service_add_settings(const char *text)
+{
+    more_settings = text;
+}
+
 static void prepare_process(void)
 {
+    g_autofree char *text = g_strconcat(settings, more_settings, NULL);
     Error error;
 
     unsetenv("NOTIFY_SOCKET");
@@ -69,7 +76,7 @@ static void prepare_process(void)
     g_assert_cmpint(sodium_init(), >=, 0);
     loop_init();
     hangup_init();
-    g_free(fuzz_write_file("llmd.conf", settings, strlen(settings)));
+    g_free(fuzz_write_file("llmd.conf", text, strlen(text)));
     if (config_load(fuzz_folder(), part_sections, &config, &error) < 0)
         g_error("%s", error.message);
     clients = g_array_new(FALSE, FALSE, sizeof(Client));
@@ -108,6 +115,20 @@ void fuzz_service_hang_up(void)
         shutdown(client->fd, SHUT_RDWR);
     }
     outside_settle();
+}
+
+void fuzz_service_take_turn(FuzzInput *input)
+{
+    g_autofree char *line = fuzz_take_line(input);
+    g_autoptr(json_t) message = NULL;
+
+    json_parse(line, strlen(line), NULL, &message, NULL);
+    if (!line[0])
+        fuzz_service_hang_up();
+    else if (json_get(message, "method"))
+        fuzz_service_call(json_get(message, "user") ? FUZZ_USER : FUZZ_ADMIN, line);
+    else
+        outside_speak_as_child(message);
 }
 
 static void learn_types(void)

@@ -11,12 +11,17 @@
 #define FUZZ_ADMIN 0
 #define FUZZ_USER 1000
 
+/* More of llmd.conf, which is read at the first start. */
+void fuzz_service_add_settings(const char *text);
 /* llmd.db first holds `records`, an array of {"kind", "name", "value"} or NULL. Returns whether llmd has started. */
 bool fuzz_service_start(const json_t *records);
 /* Sends one message on a connection of its own, and lets llmd do all that it can. */
 void fuzz_service_call(uid_t uid, const char *message);
 /* All who have called so far go away. */
 void fuzz_service_hang_up(void);
+/* Takes a line. One with a "method" is a call: an admin's, unless it has "user". Any other JSON comes from the newest
+ * child, and at other text that exits. At an empty line the callers hang up. */
+void fuzz_service_take_turn(FuzzInput *input);
 /* Then checks that each call has had exactly one last reply, and that all replies, and the parameters of each call that
  * succeeded, have the types that io.llmd.varlink declares. */
 void fuzz_service_stop(void);
