@@ -38,7 +38,10 @@ MARKS = [
 ]
 
 _PLAN = struct.Struct("4i240s")
-_CAUSES = {errno.EIO: "Input/output error|disk is full, failing", errno.ENOSPC: "No space left|disk is full"}
+_CAUSES = {
+    errno.EIO: "Input/output error|disk is full, failing",
+    errno.ENOSPC: "No space left|disk is full|Out of diskspace",  # the last is git's
+}
 
 
 @dataclass

@@ -93,18 +93,19 @@ static bool is_loopback(const char *host)
 /* People give a server's root, its API's root, or the route that they know. */
 static char *complete_path(const char *given)
 {
-    static const char *const routes[] = {"/chat/completions", "/messages"};
+    static const char *const endings[] = {"/", "/chat/completions", "/messages"};
     GString *path = g_string_new(given);
     bool has_version = false;
 
-    while (g_str_has_suffix(path->str, "/"))
-        g_string_truncate(path, path->len - 1);
+    /* Until none is left, since the stored URL is read in the same way at the next start. */
+    for (size_t length = SIZE_MAX; path->len < length;) {
+        length = path->len;
+        for (size_t i = 0; i < G_N_ELEMENTS(endings); i++)
+            if (g_str_has_suffix(path->str, endings[i]))
+                g_string_truncate(path, path->len - strlen(endings[i]));
+    }
     for (const char *at = path->str; (at = strstr(at, "/v")); at++)
         has_version = has_version || g_ascii_isdigit(at[2]);
-
-    for (size_t i = 0; i < G_N_ELEMENTS(routes); i++)
-        if (g_str_has_suffix(path->str, routes[i]))
-            g_string_truncate(path, path->len - strlen(routes[i]));
     if (!has_version)
         g_string_append(path, "/v1");
     return g_string_free(path, FALSE);
