@@ -106,12 +106,7 @@ static int start_turn(Gateway *gateway, Link *link, int64_t seq, Error *error)
 {
     g_autoptr(json_t) row = NULL;
 
-    int r = store_get(
-        &row, error,
-        "UPDATE inbox SET state = 'running' WHERE seq = ? AND state = 'waiting'"
-        " RETURNING seq, chat, message, message ->> 'sender' AS sender, coalesce((SELECT iif(is_owner, ?, ?)"
-        " FROM people WHERE people.channel = inbox.channel AND people.id = inbox.message ->> 'sender'), ?) AS role",
-        "[I i i i]", (json_int_t)seq, ROLE_OWNER, ROLE_GUEST, ROLE_STRANGER);
+    int r = intake_begin(seq, &row, error);
     if (row)
         start_job(gateway, link, turn_run, row, gateway->cancel);
     return r;
@@ -146,7 +141,7 @@ static int consider_send(Scheduler *scheduler, Link *link, const json_t *head, E
     /* The time during which the service was off does not count. */
     int64_t end_msec =
         MAX(number_at(head, "time"), scheduler->started_msec) + gateway_settings()->outbox_timeout_sec * 1000;
-    int64_t due_msec = number_at(head, "due"), now = now_msec();
+    int64_t due_msec = number_at(head, "n_failures") > 0 ? number_at(head, "due") : 0, now = now_msec();
     bool can_send = link->connected_usec && chat[0];
     g_autoptr(json_t) row = NULL;
 

@@ -61,8 +61,17 @@ static int record_pieces(void *data, Error *error)
 {
     const Progress *progress = data;
 
-    return store_query(NULL, error, "UPDATE outbox SET pieces = ? WHERE seq = ?", "[O I]", progress->pieces,
+    return store_query(NULL, error, "UPDATE outbox SET pieces = ?, n_sent = 0 WHERE seq = ?", "[O I]", progress->pieces,
                        (json_int_t)progress->job->seq);
+}
+
+/* Anything else would count as sent, though a part of the text never went. */
+static bool can_go_on(const Progress *progress)
+{
+    for (size_t i = 0; i < json_array_size(progress->pieces); i++)
+        if (!json_get_string(json_array_get(progress->pieces, i), "plain"))
+            return false;
+    return progress->n_sent < json_array_size(progress->pieces);
 }
 
 static void load_pieces(Progress *progress)
@@ -70,8 +79,10 @@ static void load_pieces(Progress *progress)
     const Job *job = progress->job;
     const char *stored = json_get_string(job->row, "pieces");
 
-    if (stored && json_parse(stored, strlen(stored), NULL, &progress->pieces, NULL) == 0)
+    if (stored && json_parse(stored, strlen(stored), NULL, &progress->pieces, NULL) == 0 && can_go_on(progress))
         return;
+    json_decref(progress->pieces);
+    progress->n_sent = 0;
     progress->pieces = split_reply(job->link->platform->markup, text_at(job->row, "text"));
     if (json_array_size(progress->pieces) > 1)
         gateway_insist(job->gateway, record_pieces, progress);

@@ -59,6 +59,8 @@ static inline bool letter_is_in_owners_chat(const Letter *letter)
 int intake_accept(Link *link, const Incoming *message, void *data, Error *error);
 /* The name of the command that `text` is, in small letters and with its slash; or NULL. */
 char *command_split(const char *text, const char **ret_argument);
+/* Marks a waiting message as running. `*ret` is its row for turn_run(), or NULL if it no longer waits. */
+int intake_begin(int64_t seq, json_t **ret, Error *error);
 /* Queues the reply, which may be NULL, and marks the message as done: both or neither. */
 int letter_close(const Letter *letter, const char *reply, Error *error);
 /* Tells each chat of the message that was running when the service last ended. */

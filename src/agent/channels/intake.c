@@ -191,15 +191,27 @@ int intake_accept(Link *link, const Incoming *message, void *data, Error *error)
     return letter_close(&arrival.letter, reply, error);
 }
 
+int intake_begin(int64_t seq, json_t **ret, Error *error)
+{
+    return store_get(
+        ret, error,
+        "UPDATE inbox SET state = 'running' WHERE seq = ? AND state = 'waiting'"
+        " RETURNING seq, chat, message, " OF_MESSAGE(
+            "sender") " AS sender,"
+                      " coalesce((SELECT iif(is_owner, ?, ?) FROM people"
+                      " WHERE people.channel = inbox.channel AND people.id = " OF_MESSAGE("sender") "), ?) AS role",
+        "[I i i i]", (json_int_t)seq, ROLE_OWNER, ROLE_GUEST, ROLE_STRANGER);
+}
+
 int intake_report_cut_off(Error *error)
 {
     g_autoptr(json_t) rows = NULL;
 
-    int r = store_query(
-        &rows, error,
-        "SELECT seq, channel, chat, message ->> 'thread' AS thread, substr(message ->> 'text', 1, ?) AS text"
-        " FROM inbox WHERE state = 'running' ORDER BY seq",
-        "[i]", EXCERPT_CHARACTERS);
+    int r = store_query(&rows, error,
+                        "SELECT seq, channel, chat, " OF_MESSAGE("thread") " AS thread, substr(" OF_MESSAGE(
+                            "text") ", 1, ?) AS text"
+                                    " FROM inbox WHERE state = 'running' ORDER BY seq",
+                        "[i]", EXCERPT_CHARACTERS);
     for (size_t i = 0; r == 0 && i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
         const Letter letter = {

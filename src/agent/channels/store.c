@@ -9,6 +9,8 @@
 #include "base/files.h"
 
 #define DATABASE_NAME "channels.db"
+/* All numbers are counts or times. Within this, no damaged one makes a sum overflow. */
+#define MAX_NUMBER ((int64_t)1 << 53)
 
 static const char schema[] =
     /* How each channel's connection last stood. */
@@ -75,7 +77,7 @@ static json_t *read_row(sqlite3_stmt *statement)
         int type = sqlite3_column_type(statement, i);
 
         if (type == SQLITE_INTEGER)
-            json_object_set_new(row, name, json_integer(sqlite3_column_int64(statement, i)));
+            json_object_set_new(row, name, json_integer(CLAMP(sqlite3_column_int64(statement, i), 0, MAX_NUMBER)));
         else if (type != SQLITE_NULL)
             json_object_set_new(row, name, json_string_lossy((const char *)sqlite3_column_text(statement, i), -1));
     }

@@ -3,8 +3,11 @@
 
 #include "base/json.h"
 
+/* In SQL, a member of an inbox row's message. It is null if that is damaged, where ->> would fail the statement. */
+#define OF_MESSAGE(name) "(iif(json_valid(inbox.message), inbox.message, NULL) ->> '" name "')"
+
 /* Runs one statement. Its parameters are the array that json_pack() makes of `format`. `*ret` gets an object for each
- * row, without the columns that are null; `ret` may be NULL. */
+ * row, without the columns that are null, and with numbers from 0 to 2^53; `ret` may be NULL. */
 int store_query(json_t **ret, Error *error, const char *sql, const char *format, ...);
 /* The same for at most one row. `*ret` is NULL if there is none. */
 int store_get(json_t **ret, Error *error, const char *sql, const char *format, ...);

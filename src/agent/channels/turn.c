@@ -248,7 +248,8 @@ void turn_run(Job *job)
     g_autoptr(json_t) message = NULL;
     Error error = {0};
 
-    json_parse(stored, strlen(stored), NULL, &message, NULL);
+    if (json_parse(stored, strlen(stored), NULL, &message, NULL) < 0)
+        log_warning("chat %s: a message in the inbox is damaged, and gets no answer", address);
 
     Turn turn = {
         .letter = {job->gateway,

@@ -1,4 +1,5 @@
 agent_sources += files(
+  'bearer.c',
   'budget.c',
   'cancel.c',
   'child-plan.c',

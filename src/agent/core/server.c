@@ -8,6 +8,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "agent/core/bearer.h"
 #include "base/browser.h"
 #include "base/library.h"
 #include "base/tcp.h"
@@ -239,22 +240,6 @@ static enum MHD_Result send_reply(Request *request)
     return result;
 }
 
-/* Digests are compared, in full, so the time tells neither the token's length nor how much of it was right. */
-static bool has_token(Request *request)
-{
-    const char *header = exchange_get_header(&request->exchange, "Authorization");
-    unsigned difference = 0;
-
-    if (!header || g_ascii_strncasecmp(header, "Bearer ", 7) != 0)
-        return false;
-
-    g_autofree char *digest =
-        g_compute_checksum_for_string(G_CHECKSUM_SHA256, header + 6 + strspn(header + 6, " "), -1);
-    for (size_t i = 0; digest[i]; i++)
-        difference |= (unsigned)(digest[i] ^ request->server->token_digest[i]);
-    return difference == 0;
-}
-
 static bool is_from_same_user(const Request *request)
 {
     static GMutex lock;
@@ -287,11 +272,12 @@ static void screen(Request *request)
 {
     const Server *server = request->server;
     const char *length = exchange_get_header(&request->exchange, "Content-Length") ?: "0";
+    const char *authorization = exchange_get_header(&request->exchange, "Authorization");
 
     if (is_from_web_page(request)) {
         reply_error(request, MHD_HTTP_FORBIDDEN,
                     "a foreign Origin or Host is refused, so that no web page can act as you; use the address itself");
-    } else if (server->token_digest && !has_token(request)) {
+    } else if (server->token_digest && !bearer_matches(authorization, server->token_digest)) {
         exchange_add_header(&request->exchange, "WWW-Authenticate", "Bearer");
         reply_error(request, MHD_HTTP_UNAUTHORIZED, "send the right token, as 'Authorization: Bearer TOKEN'");
     } else if (server->options.same_user_only && !is_from_same_user(request)) {
@@ -420,7 +406,7 @@ int server_start(const ServerOptions *options, Server **ret, Error *error)
     g_cond_init(&server->finished);
     server->options.max_body_bytes = options->max_body_bytes ?: DEFAULT_BODY_BYTES;
     if (options->token)
-        server->token_digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, options->token, -1);
+        server->token_digest = bearer_digest(options->token);
 
     int fd = load_library(error) ?: tcp_listen(options->listen, &server->bound, error);
     if (fd < 0)

@@ -20,7 +20,7 @@ static char *name_key(const char *first, const char *id, const char *last)
     return g_strconcat(redis_get_prefix(), first, id, last, NULL);
 }
 
-/* `arguments` ends with NULL. Without `ret`, it returns the script's number. */
+/* `arguments` ends with NULL. Without `ret`, it returns whether the script's number is above 0. */
 static int evaluate(const char *script, const char *id, const char *const *arguments, redisReply **ret, Error *error)
 {
     g_autofree char *run = name_key("flow:", id, ""), *log = name_key("flow:", id, ":log");
@@ -32,7 +32,7 @@ static int evaluate(const char *script, const char *id, const char *const *argum
         words[8 + i] = arguments[i];
 
     int r = redis_call(words, ret ?: &reply, error);
-    return r < 0 || ret ? r : (int)reply->integer;
+    return r < 0 || ret ? r : reply->integer > 0;
 }
 
 static int open_store(void **ret, Error *error)
@@ -43,7 +43,7 @@ static int open_store(void **ret, Error *error)
     int r = redis_call(WORDS("EVAL", "redis.call('SETNX', KEYS[1], ARGV[1]) return redis.call('GET', KEYS[1])", "1",
                              key, G_STRINGIFY(JOURNAL_VERSION)),
                        &reply, error);
-    if (r >= 0 && g_ascii_strtoll(reply->str, NULL, 10) > JOURNAL_VERSION)
+    if (r >= 0 && g_ascii_strtoll(reply->str ?: "", NULL, 10) > JOURNAL_VERSION)
         return error_set(error, -EINVAL, "the runs in Redis have format %s, but this llmd knows only %d; upgrade llmd",
                          reply->str, JOURNAL_VERSION);
     return r;
@@ -70,9 +70,9 @@ static int list_one(const char *id, SummaryFunc func, void *data, Error *error)
     int r = evaluate(SCRIPT("local found = redis.call('HMGET', run, 'summary', 'holder', 'lease_end') "
                             "return {found[1], tonumber(found[3] or 0) > now and found[2]}"),
                      id, WORDS(NULL), &reply, error);
-    if (r < 0 || !reply->element[0]->str)
+    if (r < 0 || !redis_get_text(reply, 0))
         return r;
-    return func(id, reply->element[0]->str, reply->element[1]->str, data, error);
+    return func(id, redis_get_text(reply, 0), redis_get_text(reply, 1), data, error);
 }
 
 static int list(void *store, const char *id, bool only_open, SummaryFunc func, void *data, Error *error)
@@ -85,7 +85,7 @@ static int list(void *store, const char *id, bool only_open, SummaryFunc func, v
 
     int r = redis_call(WORDS("ZREVRANGE", key, "0", "-1"), &ids, error);
     for (size_t i = 0; r >= 0 && i < ids->elements; i++)
-        r = list_one(ids->element[i]->str, func, data, error);
+        r = list_one(redis_get_text(ids, i) ?: "", func, data, error);
     return r;
 }
 
@@ -99,7 +99,7 @@ static int read_log(void *store, const char *id, EntryFunc func, void *data, Err
         int r = redis_call(WORDS("LRANGE", key, digits_of(start).text, digits_of(start + PAGE_ENTRIES - 1).text), &page,
                            error);
         for (size_t i = 0; r >= 0 && i < page->elements; i++)
-            r = func(page->element[i]->str, data, error);
+            r = func(redis_get_text(page, i) ?: "", data, error);
         if (r < 0 || page->elements < PAGE_ENTRIES)
             return r;
     }

@@ -387,7 +387,7 @@ int agent_add_tool(Agent *agent, const Tool *tool, Error *error)
 
 const Slash *slash_find(const Slash *slashes, const char *line, char **ret_argument)
 {
-    size_t length = strcspn(line, " \t\n");
+    size_t length = strcspn(line, " \t\n\r\f");
 
     for (const Slash *slash = slashes; slash && slash->name; slash++)
         if (strlen(slash->name) == length && g_ascii_strncasecmp(slash->name, line, length) == 0) {
@@ -406,7 +406,7 @@ int agent_run_slash(Agent *agent, const char *line, const Cancel *cancel, SlashR
         if (slash)
             return slash->run(agent, agent->family->states->pdata[i], argument, cancel, reply, error);
     }
-    return error_set(error, -ENOSYS, "there is no command %.*s; see /help", (int)strcspn(line, " \t\n"), line);
+    return error_set(error, -ENOSYS, "there is no command %.*s; see /help", (int)strcspn(line, " \t\n\r\f"), line);
 }
 
 const GPtrArray *agent_list_tools(const Agent *agent)

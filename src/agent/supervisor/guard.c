@@ -13,22 +13,12 @@
 #include <unistd.h>
 
 #include "agent/supervisor/git-config.h"
+#include "agent/supervisor/picture.h"
 #include "agent/supervisor/supervisor.h"
 #include "base/files.h"
 #include "base/random.h"
 
 #define MAX_BYTES ((size_t)64 << 20)
-/* For each entry, with a folder before what is in it: its path, its mode, and its content or a link's target. */
-#define PICTURE "a(ayuay)"
-/* Whether the path's parent was missing, and its picture. */
-#define MEMORY "(b" PICTURE ")"
-
-typedef struct Entry {
-    const char *path;
-    mode_t mode;
-    const char *content; /* followed by a NUL */
-    size_t size;
-} Entry;
 
 typedef struct Watched {
     char *path;
@@ -47,18 +37,6 @@ static void watched_clear(void *data)
 
     g_free(watched->path);
     g_variant_unref(watched->memory);
-}
-
-/* It borrows from `picture`. */
-static Entry get_entry(GVariant *picture, size_t index)
-{
-    g_autoptr(GVariant) content = NULL;
-    Entry entry;
-
-    g_variant_get_child(picture, index, "(^&ayu@ay)", &entry.path, &entry.mode, &content);
-    entry.content = g_variant_get_fixed_array(content, &entry.size, 1);
-    entry.size--;
-    return entry;
 }
 
 static int is_not_dots(const struct dirent *entry)
@@ -125,8 +103,9 @@ static char *make_key(const char *path, bool is_parent)
 static GVariant *recall(const Guard *guard, const char *path, bool is_parent)
 {
     g_autofree char *key = make_key(path, is_parent);
+    g_autoptr(GVariant) memory = ledger_find(guard->ledger, key, G_VARIANT_TYPE(MEMORY));
 
-    return ledger_find(guard->ledger, key, G_VARIANT_TYPE(MEMORY));
+    return memory && picture_is_of(memory, path) ? g_steal_pointer(&memory) : NULL;
 }
 
 static int watch(Guard *guard, const char *path, bool is_parent, Error *error)
@@ -189,7 +168,7 @@ void guard_free(Guard *guard)
 static bool is_plain_repository(GVariant *picture)
 {
     for (size_t i = 0; i < g_variant_n_children(picture); i++) {
-        Entry entry = get_entry(picture, i);
+        Entry entry = picture_get_entry(picture, i);
 
         if (g_str_has_suffix(entry.path, "/.git/config")
                 ? !S_ISREG(entry.mode) || strlen(entry.content) != entry.size || !git_config_is_plain(entry.content)
@@ -233,7 +212,7 @@ static bool restore(const Watched *watched)
     bool moved = rename(watched->path, aside) == 0, restored = moved || errno == ENOENT;
     umask(0);
     for (size_t i = 0; restored && i < g_variant_n_children(before); i++)
-        restored = put_back(get_entry(before, i));
+        restored = put_back(picture_get_entry(before, i));
 
     fprintf(stderr, "llm-agent: tools may not change %s, which would run outside the sandbox; %s%s%s\n", watched->path,
             restored ? "it is as it was" : "it could NOT be put back", moved ? ", and the change is in " : "",

@@ -81,6 +81,11 @@ typedef struct Process {
     pid_t pid, parent, group;
 } Process;
 
+/* Sets the parent and the group, from /proc/PID/stat. */
+bool proc_read_stat(const char *text, Process *process);
+/* In bytes, apart from files, from /proc/PID/status. */
+int64_t proc_read_memory(const char *status);
+
 bool tree_holds(pid_t pid);
 /* The supervisor's descendants, as Process. */
 GArray *tree_list(void);

@@ -16,27 +16,17 @@
 #define MAX_ROUNDS 200
 #define MAX_DEPTH 65536
 
-static bool read_proc(pid_t pid, const char *name, char *text, size_t size)
-{
-    snprintf(text, size, "/proc/%d/%s", pid, name);
-
-    auto_close int fd = open(text, O_RDONLY | O_CLOEXEC);
-    ssize_t n = read(fd, text, size - 1);
-    text[MAX(n, 0)] = '\0';
-    return n > 0;
-}
-
 static bool read_process(pid_t pid, Process *ret)
 {
-    char text[256], *field;
+    char text[256];
 
-    /* "PID (NAME) STATE PARENT GROUP", where the name may hold anything. */
-    if (!read_proc(pid, "stat", text, sizeof text) || !(field = strrchr(text, ')')))
-        return false;
+    snprintf(text, sizeof text, "/proc/%d/stat", pid);
+
+    auto_close int fd = open(text, O_RDONLY | O_CLOEXEC);
+    ssize_t n = read(fd, text, sizeof text - 1);
+    text[MAX(n, 0)] = '\0';
     ret->pid = pid;
-    ret->parent = (pid_t)strtol(field + strlen(") S"), &field, 10);
-    ret->group = (pid_t)strtol(field, NULL, 10);
-    return true;
+    return proc_read_stat(text, ret);
 }
 
 bool tree_holds(pid_t pid)
@@ -76,19 +66,17 @@ GArray *tree_list(void)
 
 int64_t tree_measure(const GArray *processes)
 {
-    static const char *const labels[] = {"\nRssAnon:", "\nRssShmem:", "\nVmSwap:"};
-    int64_t kilobytes = 0;
-    char text[4096];
+    int64_t n_bytes = 0;
 
     for (size_t i = 0; i < processes->len; i++) {
-        read_proc(g_array_index(processes, Process, i).pid, "status", text, sizeof text);
-        for (size_t j = 0; j < G_N_ELEMENTS(labels); j++) {
-            const char *line = strstr(text, labels[j]);
+        g_autofree char *path = g_strdup_printf("/proc/%d/status", g_array_index(processes, Process, i).pid);
+        g_autofree char *status = NULL;
 
-            kilobytes += line ? strtoll(line + strlen(labels[j]), NULL, 10) : 0;
-        }
+        /* All of it, since the user's groups come first, however many they are. */
+        if (g_file_get_contents(path, &status, NULL, NULL))
+            n_bytes += proc_read_memory(status);
     }
-    return kilobytes * 1024;
+    return n_bytes;
 }
 
 static void signal_all(int number)

@@ -8,29 +8,29 @@
 #define FORMAT G_STRINGIFY(LEDGER_VERSION)
 
 /* Every script gets the prefix, the machine and the claim time, and then its own words as A. */
-#define PRELUDE                                                                                              \
-    "local P, machine, claim_ms = ARGV[1], ARGV[2], ARGV[3]\n"                                               \
-    "local A, call = {unpack(ARGV, 4)}, redis.call\n"                                                        \
-    "local format = " FORMAT "\n"                                                                            \
-    "call('SETNX', P .. 'tasks:version', format)\n"                                                          \
-    "if tonumber(call('GET', P .. 'tasks:version')) > format then\n"                                         \
-    "  return redis.error_reply('ERR the task ledger was written by a newer llm-agent; upgrade this one')\n" \
-    "end\n"                                                                                                  \
-    "local function now() local t = call('TIME') return t[1] .. string.format('%06d', t[2]) end\n"           \
-    "local function add_letter(key, body)\n"                                                                 \
-    "  call('ZADD', P .. 'letters', 'NX', now(), key)\n"                                                     \
-    "  call('HSETNX', P .. 'letter:' .. key, 'body', body)\n"                                                \
-    "  call('PUBLISH', P .. '" TOPIC_LETTERS "', '')\n"                                                      \
-    "end\n"                                                                                                  \
-    "local function add_event(id, event)\n"                                                                  \
-    "  call('RPUSH', P .. 'log:' .. id, event)\n"                                                            \
-    "  call('PUBLISH', P .. '" TOPIC_LOG "', '')\n"                                                          \
-    "end\n"                                                                                                  \
-    "local function read(id)\n"                                                                              \
-    "  local t = call('HMGET', P .. 'task:' .. id, 'body', 'state', 'stream', 'entry', 'claim_ms')\n"        \
-    "  if t[2] ~= 'running' then return t[1] and {t[1], 0} end\n"                                            \
-    "  local pending = call('XPENDING', t[3], 'workers', t[4], t[4], 1)[1]\n"                                \
-    "  return {t[1], pending and pending[3] > tonumber(t[5]) and 1 or 0}\n"                                  \
+#define PRELUDE                                                                                                   \
+    "local P, machine, claim_ms = ARGV[1], ARGV[2], ARGV[3]\n"                                                    \
+    "local A, call = {unpack(ARGV, 4)}, redis.call\n"                                                             \
+    "local format = " FORMAT "\n"                                                                                 \
+    "call('SETNX', P .. 'tasks:version', format)\n"                                                               \
+    "if tonumber(call('GET', P .. 'tasks:version')) > format then\n"                                              \
+    "  return redis.error_reply('ERR the task ledger was written by a newer llm-agent; upgrade this one')\n"      \
+    "end\n"                                                                                                       \
+    "local function now() local t = call('TIME') return t[1] .. string.format('%06d', t[2]) end\n"                \
+    "local function add_letter(key, body)\n"                                                                      \
+    "  call('ZADD', P .. 'letters', 'NX', now(), key)\n"                                                          \
+    "  call('HSETNX', P .. 'letter:' .. key, 'body', body)\n"                                                     \
+    "  call('PUBLISH', P .. '" TOPIC_LETTERS "', '')\n"                                                           \
+    "end\n"                                                                                                       \
+    "local function add_event(id, event)\n"                                                                       \
+    "  call('RPUSH', P .. 'log:' .. id, event)\n"                                                                 \
+    "  call('PUBLISH', P .. '" TOPIC_LOG "', '')\n"                                                               \
+    "end\n"                                                                                                       \
+    "local function read(id)\n"                                                                                   \
+    "  local t = call('HMGET', P .. 'task:' .. id, 'body', 'state', 'stream', 'entry', 'claim_ms', 'revision')\n" \
+    "  if t[2] ~= 'running' then return t[1] and {t[1], 0, id, t[6]} end\n"                                       \
+    "  local pending = call('XPENDING', t[3], 'workers', t[4], t[4], 1)[1]\n"                                     \
+    "  return {t[1], pending and pending[3] > tonumber(t[5]) and 1 or 0, id, t[6]}\n"                             \
     "end\n"
 
 static const char put_script[] = PRELUDE
@@ -125,8 +125,9 @@ static const char take_letter_script[] =
             "if call('EXISTS', key) == 1 then call('HSETNX', key, 'taker', machine) end\n"
             "return call('HGET', key, 'taker') == machine and 0 or -1";
 
-/* A script gives a number, of which -1 means -ESTALE; or a list for `found`, of texts or of {text, stalled}. */
-static int evaluate(const char *script, const char *const *words, json_t *found, Error *error)
+/* A script gives a number, of which -1 means -ESTALE; or a list for `found`, of texts or of {body, stalled, id,
+ * revision}. */
+static int evaluate(const char *script, const char *const *words, const Findings *found, Error *error)
 {
     g_autofree char *claim_msec = g_strdup_printf("%.0f", queue_get_settings()->claim_sec * 1000);
     const char *all[24] = {"EVAL", script, "0", redis_get_prefix(), queue_get_machine(), claim_msec};
@@ -138,15 +139,19 @@ static int evaluate(const char *script, const char *const *words, json_t *found,
     int r = redis_call(all, &reply, error);
     if (r < 0)
         return r;
-    if (reply->type == REDIS_REPLY_INTEGER)
-        return reply->integer < 0 ? error_set(error, -ESTALE, "another was first") : (int)reply->integer;
-    for (size_t i = 0; r >= 0 && i < reply->elements; i++) {
-        const redisReply *item = reply->element[i];
+    if (reply->type != (found ? REDIS_REPLY_ARRAY : REDIS_REPLY_INTEGER))
+        return error_set(error, -EIO, "the task ledger in Redis is damaged");
+    if (!found)
+        return reply->integer < 0 ? error_set(error, -ESTALE, "another was first") : reply->integer > 0;
 
-        if (item->type == REDIS_REPLY_ARRAY)
-            r = ledger_add_found(found, item->element[0]->str, item->element[1]->integer, error);
-        else if (item->type == REDIS_REPLY_STRING)
-            r = ledger_add_found(found, item->str, false, error);
+    /* A damaged one holds up no other. */
+    for (size_t i = 0; i < reply->elements; i++) {
+        const redisReply *item = reply->element[i];
+        const Stored stored = {item->str ?: redis_get_text(item, 0), redis_get_text(item, 2), redis_get_text(item, 3),
+                               item->elements > 1 && item->element[1]->integer};
+        int added = item->type == REDIS_REPLY_NIL ? 0 : ledger_add_found(found, &stored, r < 0 ? NULL : error);
+
+        r = r ?: added;
     }
     return r;
 }
@@ -165,17 +170,17 @@ static int put(const Change *change, Error *error)
 
 static int get(const char *id, json_t *found, Error *error)
 {
-    return evaluate(PRELUDE "return {read(A[1]) or nil}", WORDS(id), found, error);
+    return evaluate(PRELUDE "return {read(A[1]) or nil}", WORDS(id), &(Findings){FINDING_TASKS, found}, error);
 }
 
 static int offer(json_t *found, Error *error)
 {
-    return evaluate(offer_script, NULL, found, error);
+    return evaluate(offer_script, NULL, &(Findings){FINDING_TASKS, found}, error);
 }
 
 static int list(const char *shelf, int64_t limit, json_t *found, Error *error)
 {
-    return evaluate(list_script, WORDS(shelf, digits_of(limit).text), found, error);
+    return evaluate(list_script, WORDS(shelf, digits_of(limit).text), &(Findings){FINDING_TASKS, found}, error);
 }
 
 static int renew(const char *id, const char *claim, Error *error)
@@ -207,7 +212,8 @@ static int add_event(const char *id, const char *event, Error *error)
 static int read_events(const char *id, int64_t n_skipped, int64_t limit, json_t *found, Error *error)
 {
     return evaluate(PRELUDE "return call('LRANGE', P .. 'log:' .. A[1], A[2], A[3])",
-                    WORDS(id, digits_of(n_skipped).text, digits_of(n_skipped + limit - 1).text), found, error);
+                    WORDS(id, digits_of(n_skipped).text, digits_of(n_skipped + limit - 1).text),
+                    &(Findings){FINDING_EVENTS, found}, error);
 }
 
 static int add_letter(const Letter *letter, Error *error)
@@ -217,7 +223,7 @@ static int add_letter(const Letter *letter, Error *error)
 
 static int list_letters(json_t *found, Error *error)
 {
-    return evaluate(list_letters_script, NULL, found, error);
+    return evaluate(list_letters_script, NULL, &(Findings){FINDING_LETTERS, found}, error);
 }
 
 static int take_letter(const char *key, Error *error)

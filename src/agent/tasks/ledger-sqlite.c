@@ -22,7 +22,7 @@ static const char *const formats[] = {schema, NULL};
 
 /* Claims go by the monotonic clock of one boot, so neither a suspend nor a jump of the time ends them. */
 #define STALLED "(state = 'running' AND (boot != :boot OR claimed_until < :clock))"
-#define SELECT_TASKS "SELECT body, " STALLED " FROM tasks "
+#define SELECT_TASKS "SELECT body, id, revision, " STALLED " FROM tasks "
 
 static GRecMutex lock;
 static sqlite3 *db;
@@ -68,27 +68,42 @@ static void bind_all(sqlite3_stmt *statement, const char *const *words)
     sqlite3_bind_text(statement, sqlite3_bind_parameter_index(statement, ":boot"), boot, -1, SQLITE_STATIC);
 }
 
-/* The words are :a, :b and so on. A row is JSON, and perhaps whether it is stalled. Returns the number of rows. */
-static int query(const char *sql, const char *const *words, json_t *found, Error *error)
+static int add_row(sqlite3_stmt *statement, const Findings *found, Error *error)
+{
+    Stored stored = {(const char *)sqlite3_column_text(statement, 0)};
+
+    if (found->kind == FINDING_TASKS) {
+        stored.id = (const char *)sqlite3_column_text(statement, 1);
+        stored.revision = (const char *)sqlite3_column_text(statement, 2);
+        stored.stalled = sqlite3_column_int(statement, 3);
+    }
+    return ledger_add_found(found, &stored, error);
+}
+
+/* The words are :a, :b and so on. Returns the number of rows. */
+static int query(const char *sql, const char *const *words, const Findings *found, Error *error)
 {
     g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
     g_autoptr(sqlite3_stmt) statement = NULL;
-    int n_rows = 0;
+    int n_rows = 0, damage = 0;
 
     int r = (db ? 0 : open_database(error)) ?: database_prepare(db, sql, &statement, error);
     if (r < 0)
         return r;
     bind_all(statement, words);
     for (; (r = database_run(statement, error)) == DATABASE_ROW; n_rows++) {
-        bool stalled = sqlite3_column_count(statement) > 1 && sqlite3_column_int(statement, 1);
-
-        if (found && (r = ledger_add_found(found, (const char *)sqlite3_column_text(statement, 0), stalled, error)) < 0)
-            break;
+        if (!found)
+            continue;
+        /* A damaged row holds up no other. */
+        int added = add_row(statement, found, damage < 0 ? NULL : error);
+        if (added == 0 && found->one_is_enough)
+            return 1;
+        damage = damage ?: added;
     }
-    return r < 0 ? r : n_rows;
+    return r < 0 ? r : damage ?: n_rows;
 }
 
-static int run(const char *sql, const char *const *words, json_t *found, Error *error)
+static int run(const char *sql, const char *const *words, const Findings *found, Error *error)
 {
     int r = query(sql, words, found, error);
 
@@ -171,33 +186,36 @@ static int put(const Change *change, Error *error)
 
 static int get(const char *id, json_t *found, Error *error)
 {
-    return run(SELECT_TASKS "WHERE id = :a", WORDS(id), found, error);
+    return run(SELECT_TASKS "WHERE id = :a", WORDS(id), &(Findings){FINDING_TASKS, found}, error);
 }
 
 /* The file is one machine's, so every task in it is for this one. */
 static int offer(json_t *found, Error *error)
 {
-    int r = query(SELECT_TASKS "WHERE " STALLED " LIMIT 1", NULL, found, error);
+    const Findings first = {FINDING_TASKS, found, .one_is_enough = true};
 
-    return r ? MIN(r, 0) : run(SELECT_TASKS "WHERE state = 'queued' ORDER BY changed LIMIT 1", NULL, found, error);
+    int stalled = query(SELECT_TASKS "WHERE " STALLED, NULL, &first, error);
+    if (stalled > 0)
+        return 0;
+
+    int queued = query(SELECT_TASKS "WHERE state = 'queued' ORDER BY changed", NULL, &first, error);
+    return queued ? MIN(queued, 0) : stalled;
 }
 
 static int list(const char *shelf, int64_t limit, json_t *found, Error *error)
 {
     return run(SELECT_TASKS "WHERE :a IN ('all', state) OR (:a = 'dead' AND dead) ORDER BY number DESC LIMIT :b",
-               WORDS(shelf, digits_of(limit).text), found, error);
+               WORDS(shelf, digits_of(limit).text), &(Findings){FINDING_TASKS, found}, error);
 }
 
 static int renew(const char *id, const char *claim, Error *error)
 {
-    g_autoptr(json_t) found = json_array();
-
-    int r = query("UPDATE tasks SET claimed_until = :until WHERE id = :a AND claim = :b"
-                  " RETURNING iif(cancelling, '[true]', '[]')",
-                  WORDS(id, claim), found, error);
+    int r = query("UPDATE tasks SET claimed_until = :until WHERE id = :a AND claim = :b RETURNING 1", WORDS(id, claim),
+                  NULL, error);
     if (r <= 0)
         return r ?: error_set(error, -ESTALE, "the claim is lost");
-    return json_array_size(json_array_get(found, 0)) > 0 ? CLAIM_CANCELLING : 0;
+    r = query("SELECT 1 FROM tasks WHERE id = :a AND cancelling", WORDS(id), NULL, error);
+    return r > 0 ? CLAIM_CANCELLING : r;
 }
 
 static int prune(int64_t age_sec, Error *error)
@@ -229,7 +247,7 @@ static int add_event(const char *id, const char *event, Error *error)
 static int read_events(const char *id, int64_t n_skipped, int64_t limit, json_t *found, Error *error)
 {
     return run("SELECT body FROM events WHERE task = :a AND seq > :b ORDER BY seq LIMIT :c",
-               WORDS(id, digits_of(n_skipped).text, digits_of(limit).text), found, error);
+               WORDS(id, digits_of(n_skipped).text, digits_of(limit).text), &(Findings){FINDING_EVENTS, found}, error);
 }
 
 static int add_letter(const Letter *letter, Error *error)
@@ -242,7 +260,7 @@ static int add_letter(const Letter *letter, Error *error)
 
 static int list_letters(json_t *found, Error *error)
 {
-    return run("SELECT body FROM letters ORDER BY rowid", NULL, found, error);
+    return run("SELECT body FROM letters ORDER BY rowid", NULL, &(Findings){FINDING_LETTERS, found}, error);
 }
 
 static int remove_letter(const char *key, Error *error)

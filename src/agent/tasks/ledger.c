@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include "agent/tasks/queue.h"
 #include "agent/tasks/redis.h"
+#include "base/fields.h"
 #include "base/files.h"
 
 /* While it cannot listen, a bell rings this often. */
@@ -30,19 +32,63 @@ const Ledger *ledger(void)
     return redis_is_configured() ? &redis_ledger : &sqlite_ledger;
 }
 
-int ledger_add_found(json_t *found, const char *body, bool stalled, Error *error)
+/* The members that readers rely on. Their values are not kept, so all share one place. */
+static const Field task_fields[] = {
+    {"id", FIELD_STRING, .required = true},
+    {"kind", FIELD_STRING, .required = true},
+    {"state", FIELD_ENUM, .names = task_state_names, .required = true},
+    {"revision", FIELD_STRING, .required = true},
+    {"deliver", FIELD_STRING},
+    {"machine", FIELD_STRING},
+    {"timeout", FIELD_INT, .max = TASK_MAX_TIMEOUT_SEC},
+    {"attempt", FIELD_INT, .max = G_MAXINT},
+    {"deliveries", FIELD_INT, .max = G_MAXINT},
+    {0},
+};
+
+static const Field letter_fields[] = {
+    {"key", FIELD_STRING, .required = true},
+    {"address", FIELD_STRING, .required = true},
+    {"text", FIELD_STRING, .required = true},
+    {"local_only", FIELD_BOOL},
+    {0},
+};
+
+static int check_members(const Findings *found, const Stored *stored, const json_t *value, Error *error)
 {
+    max_align_t unused;
+
+    if (!json_is_object(value))
+        return error_set(error, -EINVAL, "it is no JSON object");
+    if (found->kind != FINDING_TASKS)
+        return found->kind == FINDING_LETTERS ? fields_read(letter_fields, value, &unused, error) : 0;
+
+    /* A change would be refused as stale, and tried again for ever. */
+    if (g_strcmp0(json_get_string(value, "id"), stored->id) != 0 ||
+        g_strcmp0(json_get_string(value, "revision"), stored->revision) != 0)
+        return error_set(error, -EINVAL, "its id or revision is not the one that it is stored under");
+    return fields_read(task_fields, value, &unused, error);
+}
+
+int ledger_add_found(const Findings *found, const Stored *stored, Error *error)
+{
+    static const char *const nouns[] = {"task ", "event", "letter"};
     /* A task wraps values that may be as deep as the usual limit. */
     const JsonLimits limits = {.max_depth = 4 * JSON_DEFAULT_MAX_DEPTH, .max_values = 4 * JSON_DEFAULT_MAX_VALUES};
+    const char *body = stored->body ?: "";
     g_autoptr(json_t) value = NULL;
+    Error damage = {0};
 
-    if (json_parse(body, strlen(body), &limits, &value, error) < 0)
-        return error_set(error, -EIO, "the task ledger holds a damaged entry");
+    int r = json_parse(body, strlen(body), &limits, &value, &damage);
     if (json_integer_value(json_get(value, "format")) > LEDGER_VERSION)
         return error_set(error, -EIO, "the task ledger was written by a newer llm-agent; upgrade this one");
-    if (stalled)
+    if (r < 0 || check_members(found, stored, value, &damage) < 0)
+        return error_set(error, -EIO, "the task ledger holds a damaged %s%s: %s", nouns[found->kind], stored->id ?: "",
+                         damage.message);
+    json_object_del(value, "stalled");
+    if (stored->stalled)
         json_object_set_new(value, "stalled", json_true());
-    json_array_append(found, value);
+    json_array_append(found->list, value);
     return 0;
 }
 

@@ -89,8 +89,26 @@ extern const Ledger sqlite_ledger, redis_ledger;
 
 /* The one that the settings choose. */
 const Ledger *ledger(void);
-/* For the ledgers: parses what they stored, and refuses a newer format. */
-int ledger_add_found(json_t *found, const char *body, bool stalled, Error *error);
+
+/* The rest of this part is for the ledgers. */
+typedef struct Findings {
+    enum {
+        FINDING_TASKS,
+        FINDING_EVENTS,
+        FINDING_LETTERS
+    } kind;
+    json_t *list;
+    bool one_is_enough;
+} Findings;
+
+/* Any may be NULL. Only a task has more than a body. */
+typedef struct Stored {
+    const char *body, *id, *revision;
+    bool stalled;
+} Stored;
+
+/* Parses what was stored. Fails with -EIO if it is damaged or has a newer format, so that no reader need check. */
+int ledger_add_found(const Findings *found, const Stored *stored, Error *error);
 
 /* Wakes a thread when the ledger has news. Make it first and then look, so that nothing is missed. */
 typedef struct Bell Bell;

@@ -97,6 +97,11 @@ int redis_call(const char *const *words, redisReply **ret, Error *error)
     return exchange(context, words, ret, error);
 }
 
+const char *redis_get_text(const redisReply *list, size_t index)
+{
+    return index < list->elements ? list->element[index]->str : NULL;
+}
+
 int redis_subscribe(const char *channel, Error *error)
 {
     g_autoptr(redisContext) context = NULL;

@@ -293,12 +293,13 @@ int task_check_order(const TaskOrder *order, Error *error)
 static int add(const TaskOrder *order, const char *id, TaskState state, const char *reason, Error *error)
 {
     const TaskKind *kind = task_find_kind(order->kind);
-    g_autoptr(json_t) task =
-        json_pack("{si ss ss ss so ss* ss* sI sI si}", "format", LEDGER_VERSION, "id", id, "kind", order->kind, "state",
-                  "", "input", json_incref(order->input) ?: json_object(), "deliver", order->deliver, "machine",
-                  kind && kind->local ? queue_get_machine() : NULL, "timeout",
-                  (json_int_t)(order->timeout_sec ?: queue_get_settings()->timeout_sec), "created",
-                  (json_int_t)now_sec(), "attempt", 0);
+    /* The order of a failure was not checked, but its record must be readable. */
+    int64_t timeout_sec = order->timeout_sec ?: queue_get_settings()->timeout_sec;
+    g_autoptr(json_t) task = json_pack(
+        "{si ss ss ss so ss* ss* sI sI si}", "format", LEDGER_VERSION, "id", id, "kind", order->kind, "state", "",
+        "input", json_incref(order->input) ?: json_object(), "deliver", order->deliver, "machine",
+        kind && kind->local ? queue_get_machine() : NULL, "timeout",
+        (json_int_t)CLAMP(timeout_sec, 0, TASK_MAX_TIMEOUT_SEC), "created", (json_int_t)now_sec(), "attempt", 0);
 
     int r = task_move(task, state, reason, error);
     return r == -ESTALE ? 0 : r;

@@ -1,7 +1,11 @@
-/* A page, its Content-Type and its URL. Its Markdown has nothing that a person would not see. */
+/* A page, its Content-Type, its URL, and what a converter might answer. Its Markdown has nothing that a person would
+ * not see, and exactly the answers of the right shape pass. */
 #include "agent-fuzz.h"
+#include "agent/tools/html.h"
 #include "agent/tools/html/charset.h"
 #include "agent/tools/html/render.h"
+
+STAND_IN(html_to_markdown);
 
 static void check_page(const GumboNode *root, const char *url)
 {
@@ -18,6 +22,25 @@ static void check_page(const GumboNode *root, const char *url)
         g_assert_null(strpbrk(json_string_value(image), " ()<>\n"));
         g_assert_cmpstr(g_uri_peek_scheme(json_string_value(image)), !=, "javascript");
     }
+}
+
+static void check_answer(GBytes *content, Parts *parts)
+{
+    g_autoptr(json_t) answer = parts_take_json(parts), page = NULL;
+    json_t *images = NULL;
+    const char *text;
+    Error error = {0};
+
+    bool is_right = json_unpack(answer, "{ss ss so}", "title", &text, "markdown", &text, "images", &images) == 0 &&
+                    json_is_array(images);
+    for (size_t i = 0; i < json_array_size(images); i++)
+        is_right &= json_is_string(json_array_get(images, i));
+
+    /* The program prints that same part. */
+    parts->n_taken--;
+    outside_play(parts);
+    g_assert_true(fuzz_succeeded(real_html_to_markdown(&(HtmlPage){content}, NULL, &page, &error), &error) == is_right);
+    fuzz_assert_same_json(page, is_right ? answer : NULL);
 }
 
 /* Gumbo loses some nodes of a misnested page, which is nothing to a program that then ends. */
@@ -46,4 +69,5 @@ FUZZ_TARGET(input)
 
     assert_utf8(text);
     check_page(gumbo_parse_with_options(&options, text, strlen(text))->root, parts_take_text(&parts));
+    check_answer(content, &parts);
 }

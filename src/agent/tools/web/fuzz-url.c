@@ -1,4 +1,5 @@
-/* A URL, and references from it. libcurl must find the very host that was judged. Nothing is looked up or fetched. */
+/* A URL, and references from it. libcurl must find the very host that was judged. Each part is also a $no_proxy,
+ * which covers a host only by its name, a domain above it or a range. Nothing is looked up or fetched. */
 #include <curl/curl.h>
 
 #include "agent-fuzz.h"
@@ -36,6 +37,34 @@ static void check_curl_agrees(const Url *url)
     curl_url_cleanup(parsed);
 }
 
+static bool is_named_in(const char *host, const char *list)
+{
+    g_autofree char *lower = g_ascii_strdown(list, -1), *dotted = g_strconcat(".", host, ".", NULL);
+    g_auto(GStrv) entries = g_strsplit_set(lower, ", \t\r\n", -1);
+    Ip address;
+    bool is_address = ip_parse(host, &address);
+
+    for (char **entry = entries; *entry; entry++) {
+        const char *start = *entry + (**entry == '.');
+        g_autofree char *bare = g_strndup(start, strlen(start) - g_str_has_suffix(start, "."));
+        g_autofree char *end = g_strconcat(".", bare, ".", NULL);
+
+        if (is_address ? ip_is_in(&address, bare) : g_str_has_suffix(dotted, end))
+            return true;
+    }
+    return false;
+}
+
+static void check_no_proxy(const char *host, const char *list)
+{
+    g_autofree char *upper = g_ascii_strup(host, -1), *longer = g_strconcat(list, ",\t", upper, "\r\n", NULL);
+    bool is_named = route_skips_proxy(host, "") || is_named_in(host, list);
+
+    g_assert_true(route_skips_proxy(host, longer));
+    /* A pattern may cover more. */
+    g_assert_true(route_skips_proxy(host, list) ? is_named || strpbrk(list, "*?") : !is_named);
+}
+
 static void check_url(const char *text, const char *base, Url *ret)
 {
     g_auto(Url) again = {0};
@@ -60,8 +89,10 @@ FUZZ_TARGET(input)
 
     check_url(parts_take_text(&parts), NULL, &base);
     while (base.text && !parts_are_over(&parts)) {
+        const char *text = parts_take_text(&parts);
         g_auto(Url) next = {0};
 
-        check_url(parts_take_text(&parts), base.text, &next);
+        check_url(text, base.text, &next);
+        check_no_proxy(base.host, text);
     }
 }

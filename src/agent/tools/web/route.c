@@ -160,19 +160,28 @@ static int resolve(const char *name, const Cancel *cancel, IpText *ret, Error *e
     return r;
 }
 
-static bool is_exempt_from_proxy(const char *host)
+static bool entry_covers(char *entry, const char *host, const Ip *address)
 {
-    g_auto(GStrv) entries = g_strsplit_set(g_getenv("no_proxy") ?: g_getenv("NO_PROXY") ?: "", ", ", -1);
+    char *domain = entry + (entry[0] == '.');
+
+    /* As in a URL, a final dot names the same host. */
+    if (g_str_has_suffix(domain, "."))
+        domain[strlen(domain) - 1] = '\0';
+
+    /* An address lies in no domain: "0.1" does not cover 10.0.0.1. */
+    g_autofree char *below = g_strconcat("*.", domain, NULL);
+    return name_matches(domain, host) || (address ? ip_is_in(address, domain) : name_matches(below, host));
+}
+
+bool route_skips_proxy(const char *host, const char *no_proxy)
+{
+    g_auto(GStrv) entries = g_strsplit_set(no_proxy, ", \t\r\n", -1);
     Ip address;
     bool is_address = ip_parse(host, &address);
 
-    for (char **entry = entries; *entry; entry++) {
-        const char *domain = *entry + (**entry == '.');
-        g_autofree char *below = g_strconcat("*.", domain, NULL);
-
-        if (name_matches(domain, host) || name_matches(below, host) || (is_address && ip_is_in(&address, domain)))
+    for (char **entry = entries; *entry; entry++)
+        if (entry_covers(*entry, host, is_address ? &address : NULL))
             return true;
-    }
     return strcmp(host, "localhost") == 0 || (is_address && g_strcmp0(ip_classify(&address), "loopback") == 0);
 }
 
@@ -183,7 +192,7 @@ static const char *choose_proxy(const Url *url, bool is_tunnel)
 
     if (proxy)
         return proxy_for_request(proxy);
-    if (is_exempt_from_proxy(url->host))
+    if (route_skips_proxy(url->host, g_getenv("no_proxy") ?: g_getenv("NO_PROXY") ?: ""))
         return "";
     if (is_tunnel || g_str_has_prefix(url->text, "https:"))
         proxy = g_getenv("https_proxy") ?: g_getenv("HTTPS_PROXY");

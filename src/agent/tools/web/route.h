@@ -14,6 +14,8 @@ int url_parse(const char *reference, const char *base, Url *ret, Error *error);
 void url_clear(Url *url);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Url, url_clear)
 
+/* Whether a Url's host is this machine, or is in a list such as $no_proxy. */
+bool route_skips_proxy(const char *host, const char *no_proxy);
 /* Both fail with -EACCES for an address that is neither public nor listed. */
 int route_get(const Url *url, const Cancel *cancel, HttpResponse *response, Error *error);
 int route_connect(const Url *url, const Cancel *cancel, HttpConnection **ret, Error *error);

@@ -1,5 +1,6 @@
-/* A file, an old and a new text, and a glob. An edit that succeeds makes that one change, and its diff leads from the
- * one text to the other. One that fails changes nothing. Reading from an offset starts with that line. */
+/* A file, an old and a new text, a glob, and a job. An edit that succeeds makes that one change, and its diff leads
+ * from the one text to the other. One that fails changes nothing. Reading from an offset starts with that line. A job
+ * changes the file only if it is a write or an edit that succeeds, and no preview. */
 #include <signal.h>
 #include <stdio.h>
 
@@ -104,6 +105,26 @@ static void check_reading(Job job)
     }
 }
 
+static void check_job(json_t *request, const Job *place, const GString *content)
+{
+    g_autoptr(GString) out = g_string_new(NULL), stored = g_string_new(NULL);
+    const char *tool = json_get_string(request, "tool") ?: "";
+    Error error = {0};
+
+    g_free(fuzz_write_file("work/notes/tea.txt", content->str, content->len));
+    json_object_set_new(request, "workspace", json_string(place->workspace));
+    json_object_set_new(request, "path", json_string(place->path));
+
+    bool succeeded = fuzz_succeeded(job_dispatch(request, out, &error), &error);
+    signal(SIGTERM, SIG_DFL);
+    assert_utf8(out->str);
+    if (succeeded && !json_is_true(json_get(request, "preview")) &&
+        (g_str_equal(tool, "write") || g_str_equal(tool, "edit")))
+        return;
+    file_read(place->path, MAX_FILE_BYTES, stored, &error);
+    g_assert_true(g_string_equal(stored, content));
+}
+
 FUZZ_TARGET(input)
 {
     g_auto(Parts) parts = parts_split(input);
@@ -120,6 +141,10 @@ FUZZ_TARGET(input)
     job.is_remote = fuzz_choose(input, 4) == 0;
     check_reading(job);
     check_edit(job, content);
+
+    g_autoptr(json_t) request = parts_take_json(&parts);
+    if (request)
+        check_job(request, &job, content);
 
     job.workspace = job.path = folder;
     job_grep(&job, found, &(Error){0});

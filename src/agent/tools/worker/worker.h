@@ -33,6 +33,8 @@ int document_load(Document *document, const char *name, Error *error);
 void document_clear(Document *document);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Document, document_clear)
 
+/* Reads the Job, and gives it to one of the five below. */
+int job_dispatch(const json_t *request, GString *out, Error *error);
 int job_read(const Job *job, GString *out, Error *error);
 int job_write(const Job *job, GString *out, Error *error);
 int job_edit(const Job *job, GString *out, Error *error);
