@@ -166,6 +166,23 @@ def test_limits(agent, mock):
     assert "8 processes" in texts[2] and "bytes of output" in texts[3] and "given" in texts[4]
 
 
+def test_memory_counts_after_the_first_thread_has_ended(agent, mock):
+    agent.configure("[rights owner]\nmemory = 32M")
+    script = """
+import ctypes, pathlib, threading, time
+def eat():
+    while "zombie" not in pathlib.Path("/proc/self/status").read_text():
+        time.sleep(0.01)
+    food = b"x" * 50_000_000
+    time.sleep(20)
+threading.Thread(target=eat).start()
+ctypes.CDLL(None).pthread_exit(0)
+"""
+    put(agent.workspace / "eat.py", script)
+    [result] = use(agent, mock, sh(f"{PYTHON} eat.py"))
+    assert "32 MB of memory" in result["text"]
+
+
 def test_in_the_home_folder_tools_work_elsewhere(agent, mock):
     home, made = {"cwd": agent.user_home}, agent.home / "workspaces/home/made"
     agent.configure("[undo]\ntimeout = 5m")

@@ -64,18 +64,29 @@ GArray *tree_list(void)
     return ours;
 }
 
+/* Each thread shows all of the process's memory, but for one that has ended. The first may end before the others. */
+static int64_t measure_process(pid_t pid)
+{
+    g_autofree char *folder = g_strdup_printf("/proc/%d/task", pid);
+    g_autoptr(GDir) threads = g_dir_open(folder, 0, NULL);
+    int64_t n_bytes = 0;
+
+    for (const char *name; n_bytes == 0 && threads && (name = g_dir_read_name(threads));) {
+        g_autofree char *path = g_build_filename(folder, name, "status", NULL), *status = NULL;
+
+        /* All of it, since the user's groups come first, however many they are. */
+        if (g_file_get_contents(path, &status, NULL, NULL))
+            n_bytes = proc_read_memory(status);
+    }
+    return n_bytes;
+}
+
 int64_t tree_measure(const GArray *processes)
 {
     int64_t n_bytes = 0;
 
-    for (size_t i = 0; i < processes->len; i++) {
-        g_autofree char *path = g_strdup_printf("/proc/%d/status", g_array_index(processes, Process, i).pid);
-        g_autofree char *status = NULL;
-
-        /* All of it, since the user's groups come first, however many they are. */
-        if (g_file_get_contents(path, &status, NULL, NULL))
-            n_bytes += proc_read_memory(status);
-    }
+    for (size_t i = 0; i < processes->len; i++)
+        n_bytes += measure_process(g_array_index(processes, Process, i).pid);
     return n_bytes;
 }
 
