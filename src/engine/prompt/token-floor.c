@@ -8,17 +8,17 @@
 #define ONE_TOKEN (1U << 20)
 
 struct TokenFloor {
-    bool folds_spaces, composes;
+    bool folds_spaces, shortens;
     bool has_token[256];                     /* a byte that has none may be dropped */
     uint32_t cost[NO_BYTE + 1][NO_BYTE + 1]; /* in parts of ONE_TOKEN, rounded down */
 };
 
-TokenFloor *token_floor_new(const Vocab *vocab, bool folds_spaces)
+TokenFloor *token_floor_new(const Vocab *vocab, bool folds_spaces, bool shortens)
 {
     TokenFloor *floor = g_new0(TokenFloor, 1);
 
     floor->folds_spaces = folds_spaces;
-    floor->composes = vocab->normalization.composes;
+    floor->shortens = shortens;
     for (size_t first = 0; first <= NO_BYTE; first++)
         for (size_t second = 0; second <= NO_BYTE; second++)
             floor->cost[first][second] = ONE_TOKEN;
@@ -64,8 +64,8 @@ int64_t token_floor_count(const TokenFloor *floor, const char *text, size_t leng
     for (unsigned byte = read_byte(floor, &text, end); byte != NO_BYTE;) {
         unsigned next = read_byte(floor, &text, end);
 
-        /* Composing can shorten what is not ASCII, and change the letter before it, which has a neighbour too. */
-        bool may_change = floor->composes && ((previous | byte | next | (text < end ? (uint8_t)*text : 0)) & 0x80);
+        /* Composing also changes the letter before an accent, and that letter has a neighbour too. */
+        bool may_change = floor->shortens && ((previous | byte | next | (text < end ? (uint8_t)*text : 0)) & 0x80);
 
         if (floor->has_token[byte] && !may_change)
             total += MIN(floor->cost[previous][byte], floor->cost[byte][next]);

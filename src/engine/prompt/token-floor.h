@@ -5,8 +5,9 @@
 
 typedef struct TokenFloor TokenFloor;
 
-/* Only for a tokenizer whose pieces spell its input again. With `folds_spaces`, it reads U+2581 as a space. */
-TokenFloor *token_floor_new(const Vocab *vocab, bool folds_spaces);
+/* Only for a tokenizer whose pieces spell its input again. With `folds_spaces`, it reads U+2581 as a space. With
+ * `shortens`, what is not ASCII may lose bytes on the way. */
+TokenFloor *token_floor_new(const Vocab *vocab, bool folds_spaces, bool shortens);
 void token_floor_free(TokenFloor *floor);
 
 int64_t token_floor_count(const TokenFloor *floor, const char *text, size_t length);

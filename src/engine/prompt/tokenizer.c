@@ -117,6 +117,15 @@ static void read_alphabet(Tokenizer *tokenizer)
     }
 }
 
+/* By normalizing, or by taking one unknown token for a character that cannot be spelled. */
+static bool may_shorten(const Tokenizer *tokenizer)
+{
+    for (size_t byte = 0x80; tokenizer->characters && byte < 256; byte++)
+        if (tokenizer->bytes[byte] == LLAMA_TOKEN_NULL)
+            return true;
+    return tokenizer->vocab->normalization.composes || tokenizer->vocab->normalization.strips_accents;
+}
+
 /* libllama has no way to ask about spaces or normalizing, so we watch what it does. */
 static void observe(Tokenizer *tokenizer)
 {
@@ -143,7 +152,7 @@ static void observe(Tokenizer *tokenizer)
     }
 
     if (comes_back_with(tokenizer, "A  b\n c", "A  b\n c"))
-        tokenizer->floor = token_floor_new(vocab, comes_back_with(tokenizer, "a▁b", "a b"));
+        tokenizer->floor = token_floor_new(vocab, comes_back_with(tokenizer, "a▁b", "a b"), may_shorten(tokenizer));
 }
 
 Tokenizer *tokenizer_new(const Vocab *vocab, const Markers *markers)
