@@ -328,6 +328,9 @@ static int open_stream(McpLink *link, const Cancel *cancel, Error *error)
 
 static int send_aside(McpLink *link, const json_t *message, McpRequest *request, const Cancel *cancel, Error *error)
 {
+    /* As for the answer to a ping that comes too early. */
+    if (!((Remote *)link->state)->url)
+        return error_set(error, -EPROTO, "it has not said where messages go");
     return send_post(link, message, NULL, cancel, error);
 }
 
