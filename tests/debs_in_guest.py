@@ -123,7 +123,10 @@ def post(guest, user, path, body):
 def stored_state(guest):
     names = [model["name"] for model in json.loads(guest.run_as("ada", "llmctl list --json"))]
     assert SMOL in names
-    return names, guest.run("llmctl audit verify >/dev/null; llmctl audit key; llmctl usage --json")
+    # A provider's models are not stored. After a start, a slow guest misses llmd's deadline for asking for them.
+    names = [name for name in names if not name.startswith("cloud/")]
+    providers = [provider["name"] for provider in json.loads(guest.run("llmctl provider list --json"))]
+    return names, providers, guest.run("llmctl audit verify >/dev/null; llmctl audit key; llmctl usage --json")
 
 
 def test_from_nothing_to_a_users_first_answer(guest):
