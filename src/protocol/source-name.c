@@ -90,7 +90,8 @@ static bool parse(const char *text, HubName *name)
     size_t n_owner = segment_length(start);
     size_t n_repo = n_owner > 0 && start[n_owner] == '/' ? segment_length(start + n_owner + 1) : 0;
 
-    if (n_repo == 0)
+    /* An owner who is named like the host would be taken for that when the name is read again. */
+    if (n_repo == 0 || hub_name_skip_host(start) != start)
         return false;
     name->repository = g_strndup(start, n_owner + 1 + n_repo);
 
