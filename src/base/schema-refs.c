@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/uri.h"
+
 #define ROOT_URI "schema://root/"
 /* Each name repeats its base, so without these a small schema could fill memory. */
 #define MAX_URI_BYTES 2048
@@ -21,7 +23,9 @@ static char *resolve_document(const char *base, const char *reference)
 
     if (document[0] == '\0')
         return g_strdup(base);
-    return g_uri_resolve_relative(base, document, G_URI_FLAGS_PARSE_RELAXED | G_URI_FLAGS_ENCODED, NULL);
+
+    g_autoptr(GUri) start = uri_parse(NULL, base, 0), uri = start ? uri_parse(start, document, 0) : NULL;
+    return uri ? g_uri_to_string(uri) : NULL;
 }
 
 static void add_target(RefIndex *index, const char *base, const char *anchor, const json_t *schema)
